@@ -1,0 +1,1 @@
+"""The records. A new field needs a default, so that bundles written before it still open."""

@@ -1,0 +1,45 @@
+"""How a run went wrong, and where its threads stood."""
+
+from typing import Literal
+
+from envsnap.model.record import Record
+
+FailureKind = Literal["exception", "signal", "hang", "oom-kill", "exit"]
+
+
+class Frame(Record, frozen=True):
+    file: str
+    function: str
+    line: int | None = None
+    native: bool = False
+
+
+class Failure(Record, frozen=True):
+    """The root cause. It holds no fingerprint: that is computed on reading."""
+
+    kind: FailureKind
+    exception: str | None = None  # The class's name, without its module.
+    message: str = ""
+    frames: tuple[Frame, ...] = ()  # Outermost first.
+    signal: str | None = None  # "SIGSEGV"
+    exit_code: int | None = None
+    process: str | None = None  # Its label in the log.
+    log_line: int | None = None  # Counted from 1.
+    wrappers: tuple[str, ...] = ()  # Errors that it led to: "RuntimeError: Engine core ...".
+    probable: bool = False  # Guessed, as from a bare "Killed".
+
+
+class Thread(Record, frozen=True):
+    name: str | None = None
+    frames: tuple[Frame, ...] = ()  # Outermost first.
+
+
+class Stack(Record, frozen=True):
+    """One process. Its main thread comes first."""
+
+    pid: int
+    role: str
+    rank: int | None = None
+    state: str | None = None  # "stopped" for a frozen process.
+    threads: tuple[Thread, ...] = ()
+    unavailable: str | None = None

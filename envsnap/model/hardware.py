@@ -1,0 +1,87 @@
+"""What a machine is made of."""
+
+from envsnap.model.record import Record
+
+
+class Cpu(Record, frozen=True):
+    model: str | None = None
+    architecture: str | None = None
+    logical_cores: int | None = None
+    usable_cores: int | None = None
+    sockets: int | None = None
+    flags: tuple[str, ...] = ()
+    details: dict[str, str] = {}  # As `lscpu` names them.
+
+
+class Memory(Record, frozen=True):
+    total_bytes: int | None = None
+    available_bytes: int | None = None
+    swap_bytes: int | None = None
+
+
+class NumaNode(Record, frozen=True):
+    index: int
+    cpus: str | None = None
+    memory_bytes: int | None = None
+    distances: tuple[int, ...] = ()
+
+
+class NvLink(Record, frozen=True):
+    index: int
+    active: bool
+    peer: str | None = None  # "switch", or a PCI address.
+
+
+class MigSlice(Record, frozen=True):
+    name: str | None = None
+    uuid: str | None = None
+    memory_bytes: int | None = None
+
+
+class GpuDevice(Record, frozen=True):
+    name: str | None = None
+    index: int = 0
+    uuid: str | None = None
+    pci_address: str | None = None
+    memory_bytes: int | None = None
+    memory_free_bytes: int | None = None
+    memory_held_by_others_bytes: int | None = None
+    compute_capability: str | None = None
+    mig_enabled: bool | None = None
+    mig_slices: tuple[MigSlice, ...] = ()
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
+    ecc_enabled: bool | None = None
+    ecc_uncorrected: int | None = None  # When the command started.
+    ecc_uncorrected_after: int | None = None
+    retired_pages: int | None = None
+    throttle_reasons: tuple[str, ...] = ()
+    nvlinks: tuple[NvLink, ...] = ()
+    fabric_state: str | None = None
+    numa_node: int | None = None
+    cpu_affinity: str | None = None
+
+
+class Gpu(Record, frozen=True):
+    vendor: str | None = None  # "nvidia", "amd", "ascend", ...
+    driver_version: str | None = None
+    driver_cuda_version: str | None = None
+    devices: tuple[GpuDevice, ...] = ()
+    visible: tuple[int, ...] | None = None  # The command's devices, in CUDA's order.
+    topology: tuple[tuple[str, ...], ...] = ()  # GPU by GPU, as `nvidia-smi topo -m` has it.
+    p2p: tuple[tuple[str, ...], ...] = ()
+
+
+class Nic(Record, frozen=True):
+    name: str
+    infiniband: bool = False
+    state: str | None = None
+    rate: str | None = None
+    addresses: tuple[str, ...] = ()
+    numa_node: int | None = None
+    gpu_paths: tuple[str, ...] = ()  # Its row of the topology matrix.
+
+
+class Pci(Record, frozen=True):
+    iommu: str | None = None  # "off", "passthrough" or "on".
+    acs_enabled: bool | None = None

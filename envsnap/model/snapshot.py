@@ -1,0 +1,63 @@
+"""The one record that every source yields."""
+
+from typing import Literal
+
+from msgspec import field
+
+from envsnap.model.failure import Failure, Stack
+from envsnap.model.machine import Machine
+from envsnap.model.record import Record
+from envsnap.model.run import Checkpoint, Command, Engine, IncludedFile, Request, Sample
+
+FORMAT_VERSION = 1
+LOG_MEMBER = "logs/output.log"
+Origin = Literal["capture", "attach", "import", "replay", "collect"]
+
+
+class Report(Record, frozen=True):
+    """What an imported text held."""
+
+    read: tuple[str, ...] = ()  # "vLLM collect_env", "log", ...
+    date: str | None = None  # ISO 8601.
+    url: str | None = None
+    exposed_secrets: tuple[str, ...] = ()  # Their kinds, never their values.
+    missing_code: tuple[str, ...] = ()  # What the run needs and the text lacks.
+
+
+class Snapshot(Record, frozen=True):
+    """`unavailable` and `inferred` give reasons by dotted field, as each machine's do."""
+
+    origin: Origin
+    created: str | None = None  # ISO 8601, UTC.
+    envsnap_version: str | None = None
+    command: Command = field(default_factory=Command)
+    engine: Engine = field(default_factory=Engine)
+    checkpoint: Checkpoint | None = None
+    machines: tuple[Machine, ...] = ()
+    failure: Failure | None = None
+    stacks: tuple[Stack, ...] = ()
+    timeline: tuple[Sample, ...] = ()
+    metrics: dict[str, float] = {}
+    requests: tuple[Request, ...] = ()
+    files: tuple[IncludedFile, ...] = ()
+    log_dropped_bytes: int = 0
+    redactions: dict[str, int] = {}  # How many values of each kind were removed.
+    report: Report | None = None
+    unavailable: dict[str, str] = {}
+    inferred: dict[str, str] = {}
+
+    @property
+    def machine(self) -> Machine:
+        """The machine that the command was started on."""
+        return self.machines[0] if self.machines else Machine()
+
+
+class Recording(Record, frozen=True):
+    """A snapshot with the files that go with it, by their paths in a bundle."""
+
+    snapshot: Snapshot
+    members: dict[str, bytes] = {}
+
+    @property
+    def log(self) -> str:
+        return self.members.get(LOG_MEMBER, b"").decode(errors="replace")

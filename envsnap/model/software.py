@@ -1,0 +1,63 @@
+"""What is installed."""
+
+from typing import Literal
+
+from envsnap.model.record import Record
+
+PackageOrigin = Literal["index", "local-version", "url", "git", "editable", "conda", "system"]
+
+
+class System(Record, frozen=True):
+    os: str | None = None
+    os_id: str | None = None  # ID of os-release, such as "ubuntu".
+    os_version: str | None = None
+    kernel: str | None = None
+    architecture: str | None = None
+    libc: str | None = None  # "glibc-2.35"
+    compilers: dict[str, str] = {}  # By program: gcc, g++, clang, cmake, ninja.
+
+
+class Python(Record, frozen=True):
+    version: str | None = None
+    executable: str | None = None
+    prefix: str | None = None
+    kind: str | None = None  # "venv", "conda" or "system".
+    build: str | None = None  # sys.version
+    platform: str | None = None
+    path: tuple[str, ...] = ()  # sys.path, as the command sees it.
+    has_headers: bool | None = None
+    import_origins: dict[str, str] = {}  # Where `import vllm` would lead, found without importing.
+
+
+class Package(Record, frozen=True):
+    name: str  # Normalised.
+    version: str
+    origin: PackageOrigin | None = None
+    url: str | None = None  # Of the wheel or the git remote.
+    commit: str | None = None
+    location: str | None = None  # Its site-packages, or an editable's checkout.
+    requires: tuple[str, ...] = ()  # Requires-Dist, less extras and false markers.
+    changed_files: tuple[str, ...] = ()  # Unlike RECORD or the commit; relative to `location`.
+
+
+class CondaPackage(Record, frozen=True):
+    name: str
+    version: str
+    build: str | None = None
+    channel: str | None = None
+
+
+class Torch(Record, frozen=True):
+    version: str | None = None  # With its local part: "2.6.0+cu124".
+    cuda: str | None = None
+    hip: str | None = None
+    debug: bool | None = None
+    architectures: tuple[str, ...] = ()
+
+
+class Cuda(Record, frozen=True):
+    toolkit_version: str | None = None
+    cudnn_version: str | None = None
+    nccl_version: str | None = None
+    rocm_version: str | None = None
+    loaded_libraries: tuple[str, ...] = ()  # CUDA, cuDNN, NCCL and OpenSSL files really mapped.

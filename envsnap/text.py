@@ -1,0 +1,53 @@
+"""Making a stranger's text safe to show, and the few wordings that every layer shares."""
+
+import re
+import signal
+
+_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]"  # CSI: colours and cursor movement
+    r"|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"  # OSC and other strings
+    r"|[()][0-9A-B])"
+)
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def strip_escapes(text: str) -> str:
+    return _ESCAPE.sub("", text) if "\x1b" in text else text
+
+
+def inert(text: str) -> str:
+    """Text that cannot drive a terminal: escapes dropped, control and bidi characters spelt out."""
+    lines = strip_escapes(text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], lines)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """`inert`, on one line of at most `limit` characters."""
+    line = " ".join(inert(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(size) < 1024:
+            return f"{size:.1f}".removesuffix(".0") + f" {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def normalized_name(package: str) -> str:
+    """A distribution's name as PEP 503 spells it, without the cost of importing `packaging`."""
+    return re.sub(r"[-_.]+", "-", package).lower()
