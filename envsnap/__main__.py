@@ -1,0 +1,3 @@
+from envsnap.cli.main import run
+
+run()

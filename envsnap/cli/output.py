@@ -1,0 +1,17 @@
+"""Printing that the commands share. Results go to stdout, and progress to stderr."""
+
+import json
+import sys
+
+import msgspec
+
+from envsnap.text import inert
+
+
+def print_json(document: object) -> None:
+    """ASCII only, so that no recorded character can act on a terminal."""
+    print(json.dumps(msgspec.to_builtins(document), indent=2).replace("\x7f", "\\u007f"))
+
+
+def say(message: str) -> None:
+    print(inert(message), file=sys.stderr, flush=True)
