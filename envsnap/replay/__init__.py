@@ -1,0 +1,1 @@
+"""Rebuilding a recorded run, running it in a sandbox, and judging the result."""

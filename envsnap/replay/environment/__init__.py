@@ -1,0 +1,1 @@
+"""From recorded packages to an installed, read-only environment."""

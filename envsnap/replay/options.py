@@ -1,0 +1,32 @@
+"""What the maintainer chose. Nothing in here ever comes from a bundle."""
+
+from typing import Literal
+
+from envsnap.model.record import Record
+from envsnap.model.run import Request
+
+Guard = Literal["network", "source-builds", "index", "image", "hub-token", "root", "no-sandbox"]
+
+
+class ReplayOptions(Record, frozen=True):
+    runtime: str = "auto"
+    base_image: str | None = None
+    allow: frozenset[Guard] = frozenset()
+    timeout: float | None = None
+    stall: float | None = None
+    with_packages: tuple[str, ...] = ()  # PKG, PKG==V or vllm==COMMIT.
+    with_editable: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    unset: tuple[str, ...] = ()
+    add_args: tuple[str, ...] = ()
+    drop_args: tuple[str, ...] = ()
+    requests: tuple[Request, ...] = ()  # Sent after the recorded ones.
+    check: str | None = None
+    repeat: int = 1
+    model: str | None = None
+    gpus: tuple[int, ...] | None = None
+    fit: bool = False
+    node: int | None = None
+    namespace: str | None = None
+    context: str | None = None
+    cache_volume: str | None = None

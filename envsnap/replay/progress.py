@@ -1,0 +1,19 @@
+"""How a replay reports what it is doing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Reports nothing. The command line's subclass draws on a terminal."""
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """Around anything that may take more than a second. Steps may overlap, in threads."""
+        yield
+
+    def note(self, message: str) -> None:
+        """Something that the maintainer should know."""
+
+    def output(self, text: str) -> None:
+        """The replayed command's output, which is not yet safe to show."""

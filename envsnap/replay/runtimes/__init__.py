@@ -1,0 +1,1 @@
+"""Where a replay runs: one interface, and a file for each place."""

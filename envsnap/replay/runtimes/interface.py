@@ -1,0 +1,93 @@
+"""What every runtime is given, and what it gives back."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from envsnap.model.record import Record
+from envsnap.model.run import Request
+from envsnap.model.software import System
+from envsnap.replay.environment.spec import Environment, EnvironmentSpec
+from envsnap.replay.progress import Progress
+from envsnap.replay.row import Row
+
+
+class Job(Record, frozen=True):
+    """What the agent does inside the sandbox."""
+
+    argv: tuple[str, ...]  # argv[0] is looked up on the sandbox's PATH.
+    cwd: str
+    home: str
+    timeout: float
+    env: dict[str, str] = {}
+    files: dict[str, bytes] = {}  # By absolute path, as the command knows them.
+    executables: tuple[str, ...] = ()
+    port: int | None = None  # A server: wait for /health, send the requests, check, stop it.
+    requests: tuple[Request, ...] = ()
+    check: str | None = None  # The maintainer's shell line.
+    stall: float | None = None
+    home_read_only: bool = False
+    refuse_md5: bool = False
+    ulimits: dict[str, int] = {}
+
+
+class Limits(Record, frozen=True):
+    memory_bytes: int
+    shm_bytes: int
+    disk_bytes: int
+    pids: int
+    cpus: float | None = None
+
+
+class ModelSource(Record, frozen=True):
+    """A hub model, for a runtime that downloads by itself."""
+
+    id: str
+    revision: str | None
+    weights: bool
+
+
+class Sandbox(Record, frozen=True):
+    """One run, wherever it takes place. Every value in it has passed the plan's guards."""
+
+    job: Job
+    limits: Limits
+    system: System  # The recorded one, from which the base image and its compiler are chosen.
+    spec: EnvironmentSpec | None  # None: the image holds the packages already.
+    image: str | None = None  # --base-image, or the recorded image.
+    mounts: dict[str, Path] = {}  # Read-only: host path by path inside. The model's files.
+    model: ModelSource | None = None
+    gpus: tuple[str, ...] = ()  # NVML indices, or MIG names such as "1:0".
+    gpu_count: int = 0  # What the command used, for a runtime that schedules.
+    gpu_name: str | None = None
+    gpu_vendor: str = "nvidia"
+    network: bool = False
+    root: bool = False
+
+
+class Ended(Record, frozen=True):
+    """How the sandbox itself ended. The command's own end is among the agent's events."""
+
+    exit_code: int | None
+    oom_killed: bool = False
+    timed_out: bool = False
+    image_digest: str | None = None
+
+
+class Runtime(Protocol):
+    name: str
+    remote: bool  # It builds the environment, fetches the model and picks GPUs by itself.
+
+    def rows(self, sandbox: Sandbox) -> list[Row]:
+        """Its part of the plan: the OS it gives, and each guard or limit that it cannot keep."""
+
+    def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
+        """Fetch and build all that `run` needs, so that `run` works offline."""
+
+    def run(
+        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
+    ) -> Ended:
+        """Run the agent, hand its output to `sink`, and remove all traces however it ends."""
+
+    def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:
+        """The same sandbox with a shell on this terminal; its exit status."""
