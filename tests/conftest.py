@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+pytest_plugins = ["tests.support.containers"]
+
+NOWHERE = "http://127.0.0.1:9"
+SERVICES = ("GITHUB", "GITHUB_API", "TORCH_INDEX", "VLLM_INDEX", "FLASHINFER_INDEX")
+# What changes a program's output from one terminal or CI to the next.
+AMBIENT = ("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "COLORTERM", "PYTHONUNBUFFERED")
+CREDENTIALS = ("GITHUB_TOKEN", "GH_TOKEN", "HF_TOKEN")
+
+for name in AMBIENT + CREDENTIALS:
+    os.environ.pop(name, None)
+os.environ.update({f"ENVSNAP_{name}": NOWHERE for name in SERVICES})
+os.environ.update(
+    TERM="xterm",
+    ENVSNAP_DEBUG="1",
+    VLLM_NO_USAGE_STATS="1",
+    DOCKER_HOST="unix:///nonexistent/docker.sock",
+    KUBECONFIG="/nonexistent/kubeconfig",
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_directories(tmp_path_factory):
+    """No test, or fixture of any scope, touches the developer's key or cache."""
+    os.environ["ENVSNAP_CONFIG_DIR"] = str(tmp_path_factory.mktemp("config"))
+    os.environ["ENVSNAP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def warm_cache(monkeypatch):
+    """A replay cache that tests share, so that each Python and wheel is downloaded once."""
+    from tests.support.kept import kept
+
+    folder = kept("replay-cache", lambda _: None)
+    monkeypatch.setenv("ENVSNAP_CACHE_DIR", str(folder))
+    return folder

@@ -1,0 +1,42 @@
+"""Large things that tests build once and share: between workers, and between runs."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+KEPT = Path(os.environ.get("ENVSNAP_TEST_DIR") or Path(tempfile.gettempdir(), "envsnap-tests"))
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no ../shared beside the project")
+
+
+def kept(name, build):
+    """The folder `name`, filled by `build(folder)` unless an earlier call finished doing so."""
+    KEPT.mkdir(parents=True, exist_ok=True)
+    folder, done = KEPT / name, KEPT / f"{name}.done"
+    with open(KEPT / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done.exists() and folder.is_dir()):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            build(folder)
+            done.touch()
+    return folder
+
+
+def missing(what):
+    """Skip for lack of a component, except in CI, where that is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def program(name):
+    return shutil.which(name) or missing(name)
+
+
+def require_root(why):
+    if os.geteuid() != 0:
+        missing(f"root, {why}")
