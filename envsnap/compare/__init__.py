@@ -1,0 +1,1 @@
+"""What differs between two runs, or between the nodes of one."""

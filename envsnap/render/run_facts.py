@@ -1,0 +1,127 @@
+"""What was run and how it ended, the requests that it got, and what is not known."""
+
+import shlex
+
+from envsnap.model.run import Command, Request
+from envsnap.model.snapshot import Snapshot
+from envsnap.render.section import Line, Section, at_most, clipped, joined
+from envsnap.text import counted, human_size, one_line
+
+_REQUESTS_SHOWN = 8
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds:.{2 if seconds < 1 else 1}f}".removesuffix(".0") + " s"
+
+
+def command_line(command: Command) -> str:
+    """As a shell would take it. A long one is broken before its flags."""
+    words = [shlex.quote(word) for word in command.argv]
+    if sum(map(len, words)) + len(words) <= 88:
+        return " ".join(words)
+    return "".join(f" \\\n  {w}" if w.startswith("--") else f" {w}" for w in words).lstrip()
+
+
+def command_section(snapshot: Snapshot) -> Section:
+    command, checkpoint = snapshot.command, snapshot.checkpoint
+    model = snapshot.engine.model
+    if checkpoint:
+        revision = checkpoint.revision and f"revision {checkpoint.revision[:12]}"
+        model = joined(checkpoint.id, revision, *checkpoint.architectures[:2], checkpoint.dtype)
+    arguments = [
+        one_line(f"{name}={value}")
+        for name, value in snapshot.engine.arguments.items()
+        if not any(name in word.replace("_", "-") or word == value for word in command.argv[:200])
+    ]
+    peak = command.peak_memory_bytes
+    lines = [
+        Line(command_line(command)),
+        Line(_ending(command), "ended"),
+        Line(model or "", "model"),
+        Line("\n".join(arguments), "arguments"),
+        Line(command.cwd or "", "directory"),
+        Line(human_size(peak) if peak else "", "peak memory"),
+        Line("\n".join(one_line(f"{k}={v}") for k, v in sorted(command.env.items())), "variables"),
+        Line("\n".join(one_line(f"{file.path} ({file.why})") for file in snapshot.files), "files"),
+    ]
+    return Section("Command", [line for line in lines if line.text])
+
+
+def _ending(command: Command) -> str:
+    how = {
+        "interrupted": "interrupted",
+        "timeout": "ended at its time limit",
+        "stalled": "stalled",
+        "running": "still running",
+        "stopped": "stopped once it was healthy",
+    }.get(command.ending)
+    status = command.signal or (
+        command.exit_code is not None and f"exit status {command.exit_code}"
+    )
+    seconds = command.duration_seconds
+    ready = {True: "it had become ready", False: "it never became ready", None: None}
+    return joined(
+        how, status, seconds and f"after {duration(seconds)}", ready[command.became_ready]
+    )
+
+
+def requests_section(snapshot: Snapshot) -> Section:
+    """The last few, and before them any that failed or were in flight."""
+    numbered = list(enumerate(snapshot.requests, 1))
+    chosen = sorted(numbered, key=lambda item: (item[1].in_flight, _failed(item[1]), item[0]))
+    lines = []
+    for number, request in sorted(chosen[-_REQUESTS_SHOWN:], key=lambda item: item[0]):
+        outcome = joined(
+            "hand-written" if request.hand_written else request.status or "no answer",
+            request.duration_seconds and f"took {duration(request.duration_seconds)}",
+            not request.hand_written and f"sent at {duration(request.start_seconds)}",
+            request.in_flight and "IN FLIGHT at the failure",
+        )
+        suspect = request.in_flight or _failed(request)
+        asked = one_line(f"{request.method} {request.path}", 80)
+        body = one_line(request.body_omitted or request.body[:1_000], 300 if suspect else 90)
+        lines.append(Line(f"{asked}  {outcome}", f"#{number}", "warning" if suspect else "plain"))
+        lines += [Line(body, " ", "quiet")] if body else []
+    if len(numbered) > _REQUESTS_SHOWN:
+        lines.append(Line(f"{len(numbered):,} in all; `--json` lists each", tone="quiet"))
+    return Section("Requests", lines)
+
+
+def _failed(request: Request) -> bool:
+    return (request.status or 0) >= 500
+
+
+def metrics_section(snapshot: Snapshot) -> Section:
+    lines = [Line(f"{one_line(name, 100)} {value:g}") for name, value in snapshot.metrics.items()]
+    return Section("Engine metrics", at_most(12, lines, "metrics"))
+
+
+def knowledge_section(snapshot: Snapshot) -> Section:
+    """How far the facts can be relied on."""
+    machine, report = snapshot.machine, snapshot.report
+    lines = []
+    if report:
+        read = joined(*report.read, report.date and f"dated {report.date}", report.url)
+        lines += [Line(read, "read", prose=True)] if read else []
+        lines += [Line(what, "missing", "warning", prose=True) for what in report.missing_code[:20]]
+    lines += _by_reason("inferred", machine.inferred | snapshot.inferred)
+    lines += _by_reason("missing", machine.unavailable | snapshot.unavailable)
+    if dropped := snapshot.log_dropped_bytes:
+        lines.append(Line(f"{human_size(dropped)} from the middle of the log", "left out"))
+    if removed := [f"{kind} ({count:,})" for kind, count in snapshot.redactions.items()]:
+        lines.append(Line(joined(*removed), "redacted", prose=True))
+    return Section("What is known", lines)
+
+
+def _by_reason(label: str, reasons: dict[str, str]) -> list[Line]:
+    fields: dict[str, list[str]] = {}
+    for field, why in reasons.items():
+        fields.setdefault(why, []).append(field)
+    lines = []
+    for why, names in fields.items():
+        more = len(names) > 6 and counted(len(names) - 6, "more field")
+        lines.append(Line(clipped(f"{joined(*names[:6], more)}: {why}", 600), label, prose=True))
+    return at_most(20, lines, "reasons")
