@@ -1,0 +1,1 @@
+"""All that is known of the command lines, variables and logs of vLLM, SGLang and Python."""

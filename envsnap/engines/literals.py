@@ -1,0 +1,49 @@
+"""Reads the `repr` of a dict or of keyword arguments, of which some values are not literals."""
+
+import re
+from collections.abc import Iterator
+
+from envsnap.engines.flags import argument_text
+
+_TOKEN = r"""'(?:[^'\\\n]|\\.){0,8192}'|"(?:[^"\\\n]|\\.){0,8192}"|[][(){},]"""
+_KEY = r"""\s*(?:['"]([\w-]{1,80})['"]\s*:|(\w{1,80})\s*=)"""
+
+
+def read_items(text: str) -> Iterator[tuple[str, str]]:
+    """Keys and argument texts, from just inside the opening bracket. None is left out."""
+    for item in _items(text):
+        if key := re.match(_KEY, item):
+            source = item[key.end() :].strip()
+            value = literal(source)
+            if value is not None:
+                yield key[1] or key[2], source if value is ... else argument_text(value)
+
+
+def literal(source: str) -> object:
+    """The value of a Python literal, or `...` when `source` is something else."""
+    import ast
+    import warnings
+
+    if len(source) > 2**14:
+        return ...
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.literal_eval(source)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, OverflowError):
+        return ...
+
+
+def _items(text: str) -> Iterator[str]:
+    """The parts between top-level commas. One that was cut short is not to be believed."""
+    depth = start = 0
+    for token in re.finditer(_TOKEN, text):
+        if token[0] in "([{":
+            depth += 1
+        elif depth and token[0] in ")]}":
+            depth -= 1
+        elif not depth and token[0] in ")]},":
+            yield text[start : token.start()]
+            start = token.end()
+            if token[0] != ",":
+                return
