@@ -1,0 +1,1 @@
+"""Reads the bug reports that people paste."""

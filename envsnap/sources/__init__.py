@@ -1,0 +1,1 @@
+"""Turns what the user names (a file, standard input, a link, an issue) into a recording."""
