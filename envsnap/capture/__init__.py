@@ -1,0 +1,1 @@
+"""From a command or a live server to a recording."""

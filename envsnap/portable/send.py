@@ -1,0 +1,107 @@
+"""Sending recorded requests again, in their order and with their overlap."""
+
+from __future__ import annotations
+
+import http.client
+import threading
+import time
+from typing import Any, Callable, Dict
+
+from .server import connect
+
+Request = Dict[str, Any]
+ANSWER_BYTES = 4096  # Of an answer, this much is kept.
+_LONGEST_PAUSE = 1.0  # Between the starts of overlapping requests.
+_MOST_AT_ONCE = 256
+
+
+def send_all(port: int, requests: list[Request], on_change: Callable[[int, Request], None]) -> None:
+    """Send them all, and return when each has ended, which in a hang is never.
+
+    A request is sent once all that had ended before its recorded start have ended again, so a
+    slower machine keeps the same overlap. `on_change` gets its index and new state, one call at
+    a time: `in_flight` is set when it is sent, and stays set if the server drops it.
+    """
+    lock = threading.Lock()
+
+    def report(index: int, state: Request) -> None:
+        with lock:
+            on_change(index, state)
+
+    started = time.monotonic()
+    running: list[tuple[float, threading.Thread]] = []  # By recorded end.
+    previous_start = 0.0
+    for index, request in sorted(enumerate(requests), key=lambda pair: _order(pair[1])):
+        if request.get("body_omitted"):
+            continue
+        start = float("inf") if request.get("hand_written") else request.get("start_seconds", 0.0)
+        running.sort(key=lambda pair: pair[0])
+        while running and (running[0][0] <= start or len(running) >= _MOST_AT_ONCE):
+            running.pop(0)[1].join()
+        if running:
+            running[0][1].join(max(0.0, min(start - previous_start, _LONGEST_PAUSE)))
+        previous_start = start
+        sent = threading.Event()
+        thread = threading.Thread(
+            target=_send, args=(port, index, request, started, sent, report), daemon=True
+        )
+        thread.start()
+        sent.wait(_LONGEST_PAUSE)
+        running.append((_recorded_end(request), thread))
+    for _, thread in running:
+        thread.join()
+
+
+def _order(request: Request) -> tuple[bool, float]:
+    return bool(request.get("hand_written")), request.get("start_seconds", 0.0)
+
+
+def _recorded_end(request: Request) -> float:
+    duration = request.get("duration_seconds")
+    if duration is None and request.get("in_flight"):
+        return float("inf")
+    return float(request.get("start_seconds", 0.0) + (duration or 0.0))
+
+
+def _send(
+    port: int,
+    index: int,
+    request: Request,
+    started: float,
+    sent: threading.Event,
+    report: Callable[[int, Request], None],
+) -> None:
+    begun = time.monotonic()
+    state = {**request, "start_seconds": begun - started, "duration_seconds": None}
+    state.update(status=None, answer=None, in_flight=True)
+    report(index, dict(state))
+    body = request.get("body", "").encode(errors="replace")
+    headers = {"Content-Type": request.get("content_type") or "application/json"} if body else {}
+    answer, connection = b"", None
+    try:
+        connection = connect(port, timeout=None)
+        connection.request(request["method"], request["path"], body or None, headers)
+        sent.set()
+        response = connection.getresponse()
+        state["status"] = response.status
+        for chunk in iter(lambda: response.read1(65536), b""):
+            answer += chunk[: ANSWER_BYTES + 1 - len(answer)]
+        state["in_flight"] = bool(response.length)
+    except (ConnectionRefusedError, ValueError, http.client.InvalidURL):
+        state["in_flight"] = False  # It never reached the server.
+    except (OSError, http.client.HTTPException):
+        pass
+    finally:
+        sent.set()
+        if connection:
+            connection.close()
+    if state["status"] is not None:
+        state["answer"] = answer_text(answer)
+    report(index, {**state, "duration_seconds": time.monotonic() - begun})
+
+
+def answer_text(answer: bytes) -> str:
+    """The beginning of an answer, cut between words so that no secret is left half visible."""
+    if len(answer) > ANSWER_BYTES:
+        answer = answer[: 1 + max(answer.rfind(mark, 0, ANSWER_BYTES) for mark in b' \n",')]
+    return answer.decode(errors="replace")
