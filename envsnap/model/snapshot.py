@@ -1,8 +1,10 @@
 """The one record that every source yields."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import replace
 
 from envsnap.model.failure import Failure, Stack
 from envsnap.model.machine import Machine
@@ -61,3 +63,14 @@ class Recording(Record, frozen=True):
     @property
     def log(self) -> str:
         return self.members.get(LOG_MEMBER, b"").decode(errors="replace")
+
+    def without(self, members: Collection[str], why: str) -> "Recording":
+        """Less these members. `unavailable` gives the reason, under "files.PATH" for a file."""
+        paths = {file.member: file.path for file in self.snapshot.files}
+        reasons = {f"files.{paths.get(name, name)}": why for name in sorted(members)}
+        snapshot = replace(
+            self.snapshot,
+            files=tuple(file for file in self.snapshot.files if file.member not in members),
+            unavailable=self.snapshot.unavailable | reasons,
+        )
+        return Recording(snapshot, {n: v for n, v in self.members.items() if n not in members})

@@ -1,0 +1,123 @@
+"""From a recording to the file to attach: redact, then sign, then write."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envsnap.errors import EnvsnapError
+from envsnap.model.record import Record
+from envsnap.model.snapshot import Recording
+
+if TYPE_CHECKING:
+    from envsnap.bundle.keys import SigningKey
+    from envsnap.redact.redactor import Redactor
+
+_ELSEWHERE = "Choose another place with -o."
+
+
+class Published(Record, frozen=True):
+    recording: Recording  # Redacted, as it is in the bundle.
+    paths: tuple[Path, ...]
+    attach: Path
+    notes: tuple[str, ...] = ()  # What did not go as asked, for the closing message.
+
+
+class NotWritten(EnvsnapError):
+    """`recording` is redacted, so its summary can still be printed."""
+
+    def __init__(self, what: str, advice: str, recording: Recording) -> None:
+        super().__init__(what, advice)
+        self.recording = recording
+
+
+def check_output(output: Path | None) -> None:
+    """Refuses, before a long run, a place where the bundle could not be written."""
+    from envsnap.bundle.disk import check_writable
+
+    if output is not None and os.path.lexists(output):
+        raise EnvsnapError(f"{output} exists already", f"Remove it, or {_ELSEWHERE.lower()}")
+    try:
+        check_writable(output or Path("bundle.zst"))
+    except OSError as error:
+        where = output or "a bundle in the current folder"
+        raise EnvsnapError(f"cannot write {where}: {error.strerror}", _ELSEWHERE) from None
+
+
+def publish(
+    recording: Recording,
+    redactor: "Redactor",
+    output: Path | None = None,
+    key: "SigningKey | None" = None,
+) -> Published:
+    """Writes `output`, in the zip form if it is named so; or else both forms, numbered."""
+    from envsnap.bundle.errors import SigningError
+
+    recording = redactor.recording(recording)
+    notes: list[str] = []
+    try:
+        recording, bundle = _signed(recording, key, notes)
+    except SigningError as error:
+        raise NotWritten(error.what, error.advice, recording) from None
+    wanted = (output,) if output else (Path("bundle.zst"), Path("bundle.zip"))
+    contents = [
+        _zip_form(bundle, recording) if path.suffix.lower() == ".zip" else bundle for path in wanted
+    ]
+    try:
+        paths = _store(wanted, contents, notes)
+    except OSError as error:
+        what = f"cannot write {wanted[0]}: {error.strerror}"
+        raise NotWritten(what, f"Free some space, or {_ELSEWHERE.lower()}", recording) from None
+    if output and paths[0] != output:
+        notes.append(f"{output} exists already, so the bundle is {paths[0]}.")
+    return Published(recording, paths, paths[-1], tuple(notes))
+
+
+def _signed(
+    recording: Recording, key: "SigningKey | None", notes: list[str]
+) -> tuple[Recording, bytes]:
+    from envsnap.bundle.errors import SigningError
+    from envsnap.bundle.keys import load_key, throwaway_key
+    from envsnap.bundle.write import fitted_bundle
+
+    if key is None and (key := load_key()).source == "throwaway":
+        notes.append("No key could be stored, so a throwaway key signed the bundle.")
+    try:
+        return fitted_bundle(recording, key)
+    except SigningError as error:  # An agent that has gone must not cost the whole run.
+        notes.append(f"A throwaway key signed the bundle: {error.what}.")
+        return fitted_bundle(recording, throwaway_key())
+
+
+def _zip_form(bundle: bytes, recording: Recording) -> bytes:
+    from envsnap.bundle.wrappers import zip_form
+    from envsnap.render.markdown import markdown
+
+    return zip_form(bundle, markdown(recording))
+
+
+def _numbered(wanted: tuple[Path, ...]) -> Iterator[tuple[Path, ...]]:
+    yield wanted
+    for number in itertools.count(2):
+        yield tuple(path.with_stem(f"{path.stem}-{number}") for path in wanted)
+
+
+def _store(wanted: tuple[Path, ...], contents: list[bytes], notes: list[str]) -> tuple[Path, ...]:
+    from envsnap.bundle.disk import create
+
+    free = (paths for paths in _numbered(wanted) if not any(map(os.path.lexists, paths)))
+    while True:
+        paths = next(free)
+        try:
+            create(paths[0], contents[0])
+            break
+        except FileExistsError:
+            continue
+    try:
+        for path, content in zip(paths[1:], contents[1:], strict=True):
+            create(path, content)
+    except OSError as error:
+        notes.append(f"{paths[-1]} was not written: {error.strerror}. Zip {paths[0]} to attach it.")
+        return paths[:1]
+    return paths
