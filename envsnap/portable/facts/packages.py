@@ -1,0 +1,134 @@
+"""The installed distributions, read straight from their metadata files."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Iterator
+
+from .files import modified, names_in, read_bytes, read_text
+from .shipping import Facts
+
+_HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
+_PLATFORM_PLUGINS = re.compile(r"^\[vllm\.platform_plugins\]([^\[]*)", re.MULTILINE)
+
+
+def distributions(path: list[str]) -> list[Facts]:
+    """Every copy of every distribution, in the order in which imports would find them."""
+    found: list[Facts] = []
+    seen = set()
+    for folder in path:
+        real = os.path.realpath(folder)
+        if real not in seen:  # lib64 is often a link to lib.
+            seen.add(real)
+            found += _live_copies_first([_read(info) for info in _metadata_in(folder)])
+    linked = {
+        os.path.realpath(os.path.join(folder, read_text(f"{folder}/{name}").partition("\n")[0]))
+        for folder in path
+        for name in names_in(folder)
+        if name.endswith(".egg-link")
+    }
+    for copy in found if linked else ():
+        copy["develop"] = os.path.realpath(copy["folder"]) in linked
+    return found
+
+
+def _metadata_in(folder: str) -> Iterator[str]:
+    if folder.endswith(".egg") and os.path.exists(folder):
+        yield os.path.join(folder, "EGG-INFO")
+    for name in names_in(folder):
+        # pip renames to "~ame" what it is about to remove, and an interruption leaves that behind.
+        if name.lower().endswith((".dist-info", ".egg-info")) and name[0] not in "~-.":
+            yield os.path.join(folder, name)
+
+
+def _read(info: str) -> Facts:
+    members = names_in(info)
+
+    def member(name: str) -> str:
+        return read_text(os.path.join(info, name)) if name in members else ""
+
+    main = next((f"{info}/{name}" for name in ("METADATA", "PKG-INFO") if name in members), info)
+    head = re.split(b"\n\r?\n", read_bytes(main, 1 << 20), maxsplit=1)[0].decode("utf-8", "replace")
+    headers = [(name.lower(), value) for name, value in _HEADER.findall(head)]
+    first = dict(reversed(headers))
+    requires = [value for name, value in headers if name == "requires-dist"]
+    named = os.path.dirname(info) if info.endswith("EGG-INFO") else info
+    name, version = [*os.path.basename(named).rpartition(".")[0].split("-"), ""][:2]
+    sound = bool(re.fullmatch(r"[\w.-]+", first.get("name", "")) and first.get("version"))
+    plugins = _PLATFORM_PLUGINS.search(member("entry_points.txt"))
+    return {
+        "name": first["name"] if sound else name,
+        "version": first["version"] if sound else version,
+        "damaged": not sound and not named.endswith(".egg"),
+        "folder": os.path.dirname(info),
+        "info": info,
+        "installer": member("INSTALLER").strip(),
+        "direct_url": _json_object(member("direct_url.json")),
+        "requires": _without_extras(requires or _egg_requirements(member("requires.txt"))),
+        "platform_plugins": re.findall(r"(?m)^([\w.-]+) *=", plugins[1]) if plugins else [],
+    }
+
+
+def _json_object(text: str) -> Facts:
+    try:
+        value = json.loads(text) if text else {}
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _egg_requirements(text: str) -> list[str]:
+    requirements, suffix = [], ""
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            suffix = f'; extra == "{extra}"' if extra else f"; {marker}"
+        else:
+            requirements.append(line + suffix)
+    return requirements
+
+
+def _without_extras(requirements: list[str]) -> list[str]:
+    """Most requirements belong to extras, and parsing each of their markers would be slow."""
+    only_for_extra = re.compile(r"""(?:;| and) *extra *== *['"][^'"]+['"]$""")
+    return [line for line in requirements if not only_for_extra.search(line)]
+
+
+def _live_copies_first(copies: list[Facts]) -> list[Facts]:
+    """Of two versions in one folder, only one has its files there: the other is left over."""
+    by_name: dict[str, list[Facts]] = {}
+    for copy in copies:
+        by_name.setdefault(re.sub(r"[-_.]+", "-", copy["name"]).lower(), []).append(copy)
+    for rivals in by_name.values():
+        if len(rivals) > 1:
+            rivals.sort(key=_liveness, reverse=True)
+    return [copy for rivals in by_name.values() for copy in rivals]
+
+
+def _liveness(copy: Facts) -> tuple[bool, float, float]:
+    from .record import matches, python_files
+
+    files = list(python_files(copy["info"]).items())[:200]
+    intact = sum(matches(os.path.join(copy["folder"], name), *entry) for name, entry in files)
+    return not copy["damaged"], intact / len(files) if files else 0, modified(copy["info"])
+
+
+def conda_packages(prefix: str) -> list[Facts]:
+    packages = []
+    for name in names_in(os.path.join(prefix, "conda-meta")):
+        parts = name[:-5].rsplit("-", 2)
+        if name.endswith(".json") and len(parts) == 3:
+            # Not parsed whole: these files list every file of a package.
+            text = read_text(os.path.join(prefix, "conda-meta", name), 32 << 20)
+            found = re.search(r'"channel": *"([^"]*)"', text)
+            channel = _channel_name(found[1]) if found else None
+            packages.append(dict(zip(("name", "version", "build", "channel"), (*parts, channel))))
+    return packages
+
+
+def _channel_name(address: str) -> str:
+    """Without its server, whose address may be private or hold a token."""
+    name = re.sub(r"/(noarch|(linux|osx|win)-\w+)$", "", address.rstrip("/"))
+    return "/".join(name.split("/")[-2 if "/pkgs/" in name or name.startswith("pkgs/") else -1 :])

@@ -1,0 +1,1 @@
+"""From a machine to its facts: a file for each subject."""
