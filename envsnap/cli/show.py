@@ -2,31 +2,88 @@
 
 import argparse
 import sys
+from pathlib import Path
 
-from envsnap.cli.output import print_json
+from envsnap.cli.output import print_json, say
+from envsnap.errors import EnvsnapError
 from envsnap.render.document import document
-from envsnap.render.markdown import markdown
-from envsnap.render.terminal import print_recording
-from envsnap.sources.load import load
+from envsnap.render.everything import UPLOAD_WARNING, everything
+from envsnap.render.groups import Named, group_sections, groups_document
+from envsnap.render.markdown import markdown, markdown_of
+from envsnap.render.signer import public_source_lines, signer_document, source_lines
+from envsnap.render.terminal import print_recording, print_sections
+from envsnap.sources.load import Loaded, load
 from envsnap.text import inert
+
+_FORMS = {
+    "json": "every fact, for scripts",
+    "markdown": "the text to paste into an issue",
+    "html": "one self-contained page (redirect it to a file)",
+    "log": "the command's output",
+    "all": "all that the bundle shares, in full: read it before you upload",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="B", help="a bundle, a link, a pasted report, or -")
+    parser.add_argument(
+        "sources",
+        metavar="B",
+        nargs="+",
+        help="a bundle, a link to one, a pasted report, or - for standard input; "
+        "several are grouped by the bug that they show",
+    )
     form = parser.add_mutually_exclusive_group()
-    form.add_argument("--json", action="store_true", help="every fact, for scripts")
-    form.add_argument("--markdown", action="store_true", help="the text to paste into an issue")
-    form.add_argument("--log", action="store_true", help="the command's output")
+    for name, job in _FORMS.items():
+        form.add_argument(f"--{name}", dest="form", action="store_const", const=name, help=job)
+    parser.add_argument(
+        "--signers", type=Path, metavar="FILE", help="the signers that you trust, as for `verify`"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    recording = load(arguments.source).recording
-    if arguments.json:
-        print_json(document(recording))
-    elif arguments.markdown:
-        sys.stdout.write(markdown(recording))
-    elif arguments.log:
-        sys.stdout.write(inert(recording.log))
-    else:
-        print_recording(recording)
+    if len(arguments.sources) > 1:
+        return _show_several(arguments.sources, arguments.form)
+    _show(load(arguments.sources[0]), arguments.form, arguments.signers)
     return 0
+
+
+def _show(loaded: Loaded, form: str | None, signers: Path | None) -> None:
+    recording, bundle = loaded.recording, loaded.bundle
+    if form == "json":
+        print_json(document(recording) | signer_document(bundle, signers))
+    elif form == "markdown":
+        sys.stdout.write(markdown(recording, public_source_lines(bundle)))
+    elif form == "html":
+        from envsnap.render.html import page
+
+        sys.stdout.write(page(recording, public_source_lines(bundle)))
+    elif form == "log":
+        log = recording.log
+        sys.stdout.write(inert(log))
+        if not log:
+            say("There is no log in it.")
+    elif form == "all":
+        sys.stdout.writelines(f"{line}\n" for line in everything(recording))
+        say(UPLOAD_WARNING)
+    else:
+        print_recording(recording, source_lines(bundle, signers))
+
+
+def _show_several(sources: list[str], form: str | None) -> int:
+    """One that cannot be read does not hide the others."""
+    if form not in (None, "json", "markdown"):
+        raise EnvsnapError(f"--{form} shows one bundle", f"Name one, not {len(sources)}.")
+    reports, unread = [], {}
+    for source in dict.fromkeys(sources):
+        try:
+            reports.append(Named(source, load(source).recording.snapshot))
+        except EnvsnapError as error:
+            unread[source] = error.what
+            say(f"envsnap: {source}: {error.what}")
+    if form == "json":
+        print_json(groups_document(reports) | {"unread": unread})
+    elif form == "markdown":
+        sys.stdout.write(markdown_of(group_sections(reports)))
+    else:
+        print_sections(group_sections(reports))
+    return EnvsnapError.exit_code if unread else 0

@@ -66,7 +66,7 @@ def ranked(found: Iterable[Difference], evidence: Clues) -> list[Difference]:
 
 def comparable(value: str | None) -> str | None:
     """A placeholder's number means something only within its own bundle."""
-    return re.sub(r"(<[A-Za-z_-]{1,40}?)[_-]?\d{1,6}>", r"\1>", value) if value else value
+    return re.sub(r"(REDACTED_[A-Z6]{2,8})_\d+", r"\1", value) if value else value
 
 
 def _facts(snapshot: Snapshot) -> Facts:

@@ -30,7 +30,7 @@ _SET_ON_IMPORT = (
 
 
 class Facts(NamedTuple):
-    """A value of None is unknown. A field that is not there is absent if its group is `complete`."""
+    """None is unknown. A field that is not there is known absent if its group is `complete`."""
 
     values: dict[str, str | None]
     complete: frozenset[str] = frozenset()

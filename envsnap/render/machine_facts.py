@@ -50,16 +50,14 @@ def versions_section(snapshot: Snapshot) -> Section:
 
 
 def packages_section(machine: Machine) -> Section:
-    lines = [
-        Line(
-            one_line(joined(f"{package.name}=={package.version}", source(package), by="  # "), 400)
-        )
-        for package in machine.packages
-    ]
+    pins = (
+        joined(f"{p.name}=={p.version}", package_source(p), by="  # ") for p in machine.packages
+    )
+    lines = [Line(one_line(pin, 400)) for pin in pins]
     return Section("Packages" if machine.packages_complete else "Packages (only some)", lines)
 
 
-def source(package: Package) -> str:
+def package_source(package: Package) -> str:
     """Where it came from, unless that is an index."""
     origin = package.origin not in ("index", "local-version") and package.origin
     changed = package.changed_files and counted(len(package.changed_files), "changed file")
@@ -83,7 +81,7 @@ def _unusual_packages(machine: Machine) -> list[Line]:
             changed = joined(*package.changed_files[:20])
             lines.append(Line(one_line(f"{name}: {changed}", 300), "patched", "warning"))
         if package.origin in ("git", "editable"):
-            lines.append(Line(one_line(f"{name}: {source(package)}", 300), "from source"))
+            lines.append(Line(one_line(f"{name}: {package_source(package)}", 300), "from source"))
     if hidden := [f"{package.name} {package.version}" for package in machine.shadowed_packages]:
         lines.append(Line(one_line(joined(*hidden), 300), "hidden copies", prose=True))
     return at_most(10, lines, "packages")

@@ -6,25 +6,52 @@ from collections.abc import Sequence
 from envsnap.diagnose.findings import diagnose
 from envsnap.model.snapshot import Recording
 from envsnap.render.cause import cause_section, findings_section
+from envsnap.render.differences import nodes_section
+from envsnap.render.log import excerpt_section
 from envsnap.render.machine_facts import packages_section, versions_section
-from envsnap.render.run_facts import command_section, knowledge_section
+from envsnap.render.run_facts import command_section, knowledge_section, requests_section
 from envsnap.render.section import Line, Section, clipped, plain
+from envsnap.render.stacks import stacks_section
+from envsnap.render.timeline import timeline_section
+from envsnap.render.topology import topology_section
 
+# GitHub takes 65,536 characters, and the reporter has words to add. Each section below has its
+# share of these bytes, so that a huge one cannot push out the others.
+_BUDGET = 60_000
 _WIDTH = 100
 
 
 def markdown(recording: Recording, source: Sequence[Line] = ()) -> str:
     snapshot = recording.snapshot
     parts = [
-        _shown(cause_section(recording), 5_000),
+        _shown(cause_section(recording), 4_500),
         _shown(findings_section(diagnose(recording)), 7_000),
+        _shown(nodes_section(snapshot), 2_500),
         _shown(command_section(snapshot), 5_000),
-        _shown(versions_section(snapshot), 3_000),
-        _folded(packages_section(snapshot.machine), 12_000),
-        _folded(knowledge_section(snapshot), 3_000),
-        _folded(Section("Source", source), 1_000),
+        _shown(versions_section(snapshot), 2_500),
+        _folded(excerpt_section(recording, 10_000), 11_000),
+        _folded(stacks_section(snapshot), 5_000),
+        _folded(topology_section(snapshot.machine), 3_000),
+        _folded(timeline_section(snapshot), 3_000),
+        _folded(requests_section(snapshot), 2_000),
+        _folded(packages_section(snapshot.machine), 10_000),
+        _folded(knowledge_section(snapshot), 2_500),
+        _folded(Section("Source", source), 500),
     ]
     return "\n".join(filter(None, parts))
+
+
+def markdown_of(sections: Sequence[Section]) -> str:
+    """As many of the sections as fit. Their titles must hold no recorded text."""
+    parts, room = [], _BUDGET
+    for section in sections:
+        part = _shown(section, 6_000)
+        room -= len(part.encode()) + 1
+        if room < 0:
+            parts.append(f"And {len(sections) - len(parts):,} more.\n")
+            break
+        parts.append(part)
+    return "\n".join(parts)
 
 
 def _shown(section: Section, budget: int) -> str:
@@ -43,11 +70,11 @@ def _fenced(lines: Sequence[Line], budget: int) -> str:
     rows = plain(lines, _WIDTH)
     kept: list[str] = []
     for row in rows:
-        # GitHub's parser counts a fence's length only up to 255, so long runs are cut.
+        # The fence must be longer than any run inside it, so a huge run is cut.
         shown = re.sub("`{9,}", "````````...", clipped(row, 600))
-        budget -= len(shown.encode()) + 1
+        budget -= len(shown.encode()) + 2  # A browser sends each line's end as CR LF.
         if budget < 0:
-            kept.append(f"[... {len(rows) - len(kept):,} more lines are in the bundle]")
+            kept.append(f"[... {len(rows) - len(kept):,} more lines are left out]")
             break
         kept.append(shown)
     body = "\n".join(kept)

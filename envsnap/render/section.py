@@ -1,10 +1,11 @@
 """What every output is made of: titled lists of lines. Laying them out makes their text inert."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
-from envsnap.text import inert, one_line
+from envsnap.text import inert
 
 Tone = Literal["plain", "alert", "warning", "good", "quiet"]
 
@@ -46,9 +47,16 @@ def joined(*parts: object, by: str = ", ") -> str:
     return by.join(str(part) for part in parts if part)
 
 
+def ranges(numbers: Iterable[int]) -> str:
+    """As "0-3,5"."""
+    steps = groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])
+    runs = [[number for _, number in run] for _, run in steps]
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
 def laid_out(lines: Sequence[Line], width: int | None = None) -> Iterator[Line]:
     """Inert single lines, with labels padded to one column and prose wrapped to `width`."""
-    labels = [one_line(line.label, _LONGEST_LABEL) for line in lines]
+    labels = [inert(line.label).replace("\n", " ")[:_LONGEST_LABEL] for line in lines]
     column = max(map(len, labels), default=0) + 2
     for line, name in zip(lines, labels, strict=True):
         label = name.ljust(column) if line.label else ""

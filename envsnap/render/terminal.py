@@ -5,9 +5,18 @@ from collections.abc import Iterable, Sequence
 from envsnap.diagnose.findings import diagnose
 from envsnap.model.snapshot import Recording
 from envsnap.render.cause import cause_section, findings_section
+from envsnap.render.differences import nodes_section
 from envsnap.render.machine_facts import versions_section
-from envsnap.render.run_facts import command_section, knowledge_section, requests_section
+from envsnap.render.run_facts import (
+    command_section,
+    knowledge_section,
+    metrics_section,
+    requests_section,
+)
 from envsnap.render.section import Line, Section, Tone, laid_out, plain
+from envsnap.render.stacks import stacks_section
+from envsnap.render.timeline import BARS, timeline_section
+from envsnap.render.topology import topology_section
 from envsnap.text import one_line
 
 _STYLES: dict[Tone, str] = {
@@ -19,6 +28,7 @@ _STYLES: dict[Tone, str] = {
 }
 # Only titles start a line, so recorded text cannot pass for one.
 _INDENT = "  "
+_DRAWN_IN_ASCII = str.maketrans(BARS + "│●○…", "_.-=+*#@|+-~")
 
 
 def print_recording(recording: Recording, source: Sequence[Line] = ()) -> None:
@@ -28,9 +38,14 @@ def print_recording(recording: Recording, source: Sequence[Line] = ()) -> None:
         [
             cause_section(recording),
             findings_section(diagnose(recording)),
+            nodes_section(snapshot),
+            stacks_section(snapshot),
             command_section(snapshot),
             versions_section(snapshot),
+            topology_section(snapshot.machine),
+            timeline_section(snapshot),
             requests_section(snapshot),
+            metrics_section(snapshot),
             knowledge_section(snapshot),
             Section("Source", source),
         ]
@@ -56,6 +71,7 @@ def print_sections(sections: Iterable[Section], *, stderr: bool = False) -> None
     out = console(stderr=stderr)
     styles = {tone: Style.parse(style) for tone, style in _STYLES.items()}
     title_style, label_style = Style(bold=True), Style(color="cyan")
+    ascii_only = out.options.ascii_only
     segments: list[Segment] = []
     for section in sections:
         if not section.lines:
@@ -65,5 +81,6 @@ def print_sections(sections: Iterable[Section], *, stderr: bool = False) -> None
         for line in laid_out(section.lines, min(out.width, 120) - 4 if out.is_terminal else None):
             if line.label or line.text:
                 segments += [Segment(_INDENT), Segment(line.label, label_style)]
-            segments += [Segment(line.text, styles[line.tone]), Segment.line()]
+            text = line.text.translate(_DRAWN_IN_ASCII) if ascii_only else line.text
+            segments += [Segment(text, styles[line.tone]), Segment.line()]
     out.print(Segments(segments), crop=False, end="")
