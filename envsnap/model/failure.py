@@ -12,6 +12,7 @@ class Frame(Record, frozen=True):
     function: str
     line: int | None = None
     native: bool = False
+    source: str | None = None  # Kept for the frame that raised.
 
 
 class Failure(Record, frozen=True):

@@ -1,0 +1,1 @@
+"""From a log to its root cause, and from that to a fingerprint."""

@@ -1,0 +1,66 @@
+"""A possible root cause, and how strong its claim is."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from envsnap.engines.signs import ENGINE_DIED, PEER_COMPLAINTS, WRAPPERS
+from envsnap.model.failure import Failure
+
+
+class Rank(IntEnum):
+    """The lowest wins, and among equals the earliest."""
+
+    SPECIFIC = 0
+    NOTICE = 1  # Another program's word on a death: "Segmentation fault (core dumped)".
+    SURVIVED = 2  # The program seems to have gone on.
+    QUOTED_CAUSE = 3  # An error line whose traceback was cut off, before its effects.
+    EFFECT = 4  # A wrapper, or the complaint of a process whose peer died.
+    DEATH = 5  # "died unexpectedly", and nothing else.
+    USAGE = 6
+    KILLED = 7
+    WAITING = 8
+    INTERRUPT = 9
+    QUOTED = 10  # An error line on its own.
+
+
+@dataclass
+class Candidate:
+    failure: Failure
+    rank: Rank
+    # It shows a failure whatever the exit status: a crash, an engine's death, a failed request.
+    decisive: bool = False
+
+    @property
+    def line(self) -> int:
+        return self.failure.log_line or 0
+
+
+_CONTAINERS = frozenset(
+    (
+        "BaseExceptionGroup",
+        "BrokenProcessPool",
+        "CalledProcessError",
+        "ChildFailedError",
+        "ExceptionGroup",
+        "ProcessExitedException",
+        "ProcessRaisedException",
+        "RayTaskError",
+    )
+)
+
+
+def is_effect(exception: str | None, message: str) -> bool:
+    """Whether an error only passes on, or follows from, another."""
+    first = message.strip().partition("\n")[0][:500]
+    if exception in _CONTAINERS or "in DataLoader worker process" in first:
+        return True
+    said = f"{exception}: {first}"
+    # A sign of one word must be the whole class or message: "cancelled" is an ordinary word.
+    return any(
+        sign in said if " " in sign else sign in (exception, first.rstrip("."))
+        for sign in (*WRAPPERS, *PEER_COMPLAINTS)
+    )
+
+
+def tells_of_engine_death(text: str) -> bool:
+    return any(sign in text for sign in ENGINE_DIED)

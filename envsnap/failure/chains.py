@@ -1,0 +1,154 @@
+"""From printed exceptions to candidates: following chains and opening containers."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from envsnap.failure.candidates import Candidate, Rank, is_effect, tells_of_engine_death
+from envsnap.failure.tracebacks import Raised, split_error
+from envsnap.model.failure import Failure
+
+LONGEST_MESSAGE = 6000
+DIAGNOSTIC = re.compile(r"\b(?:error|fatal) {0,4}: |\bld: cannot |: (?:command )?not found$")
+_LOOKUPS = ("KeyError", "IndexError", "AttributeError", "LookupError", "StopIteration", "Empty")
+_ACCIDENTS = ("AttributeError", "NameError", "TypeError", "UnboundLocalError", "KeyError")
+_INTERRUPTS = ("KeyboardInterrupt", "CancelledError", "SystemExit", "GeneratorExit")
+_COMPILER_WRAPPERS = ("BackendCompilerFailed", "InductorError", "LoweringException")
+_ENTRY_POINTS = ("<module>", "_run_module_as_main")
+_CLEAN_UP = re.compile(r"clean|close|shutdown|teardown|destroy|__a?exit__|__del__")
+_HARMLESS_INTRO = re.compile(r"Exception ignored|Error in atexit|_report_usage|--- Logging error")
+_WENT_ON = re.compile(r"(?i)\b(?:ignor(?:ed|ing)|retrying|falling back|continuing|non-fatal)\b")
+_FAILED_REQUEST = ("Exception in ASGI application", "during processing of request")
+
+
+def candidates_of(printed: Sequence[Raised]) -> Iterator[Candidate]:
+    """One candidate for each chain that may have stopped something."""
+    inner = {id(raised.earlier) for raised in printed}
+    for last in printed:
+        if id(last) in inner:
+            continue
+        chain = [last]
+        while chain[-1].earlier:
+            chain.append(chain[-1].earlier)
+        chain.reverse()
+        if not _is_harmless(chain):
+            yield _candidate(chain)
+
+
+def is_uncaught(failure: Failure) -> bool:
+    """Whether its traceback reaches up to the start of the program."""
+    return bool(failure.frames) and failure.frames[0].function in _ENTRY_POINTS
+
+
+def _intro(chain: Sequence[Raised]) -> str:
+    first = chain[0]
+    return f"{first.intro.text if first.intro else ''} {first.line.text}"
+
+
+def _is_harmless(chain: Sequence[Raised]) -> bool:
+    last = chain[-1]
+    if chain[0].line.level in ("WARNING", "DEBUG") or _HARMLESS_INTRO.search(_intro(chain)):
+        return True
+    if any(
+        frame.function.startswith("_report_usage") or frame.file.endswith("resource_tracker.py")
+        for frame in last.frames[:4]
+    ):
+        return True
+    # An uncaught error may happen to follow a warning; a logged one starts where it was caught.
+    caught = bool(last.frames) and last.frames[0].function not in _ENTRY_POINTS
+    return caught and _follows_warning(chain[0])
+
+
+def _follows_warning(raised: Raised) -> bool:
+    intro = raised.intro
+    return bool(intro and intro.level == "WARNING" and not intro.place and not raised.line.level)
+
+
+def _candidate(chain: Sequence[Raised]) -> Candidate:
+    kept = [
+        index
+        for index, raised in enumerate(chain)
+        if index + 1 == len(chain) or not _explains(chain[index + 1], raised)
+    ]
+    root = min(kept, key=lambda index: (_rank(chain[index]), index))
+    rank, intro = _rank(chain[root]), _intro(chain)
+    if chain[-1].exception == "KeyboardInterrupt":
+        root, rank = len(chain) - 1, Rank.INTERRUPT
+    led_to = tuple(headline(link.exception, _message(link)) for link in chain[root + 1 :][-8:])
+    failure = replace(_failure(chain[root]), wrappers=led_to)
+    died = tells_of_engine_death(intro)
+    if (
+        rank is Rank.SPECIFIC
+        and not died
+        and (_follows_warning(chain[0]) or _WENT_ON.search(intro))
+    ):
+        rank = Rank.SURVIVED
+    failed_request = rank is Rank.SPECIFIC and any(sign in intro for sign in _FAILED_REQUEST)
+    client_left = failure.exception in ("BrokenPipeError", "ConnectionResetError")
+    return Candidate(failure, rank, decisive=died or (failed_request and not client_left))
+
+
+def headline(exception: str | None, message: str) -> str:
+    first = message.partition("\n")[0][:300]
+    return ": ".join(part for part in (exception, first) if part)
+
+
+def _explains(later: Raised, earlier: Raised) -> bool:
+    """Whether `later` was raised on purpose, to put a bare lookup failure into words."""
+    if later.link != "context" or earlier.exception not in _LOOKUPS:
+        return False
+    if _rank(later) is not Rank.SPECIFIC:
+        return False
+    site = later.frames[-1] if later.frames else None
+    if site is None or site.source is None:
+        return later.exception not in _ACCIDENTS
+    if not re.search(r"(?:^|: )raise\b", site.source):
+        return False
+    in_handler = bool(earlier.frames) and earlier.frames[0].function == site.function
+    return in_handler or not any(_CLEAN_UP.search(frame.function) for frame in later.frames[-4:])
+
+
+def _rank(raised: Raised) -> Rank:
+    if raised.exception in _INTERRUPTS:
+        return Rank.INTERRUPT
+    if raised.holds_another or is_effect(*_opened(raised)):
+        return Rank.EFFECT
+    return Rank.SPECIFIC
+
+
+def _opened(raised: Raised) -> tuple[str, str]:
+    """The class and message, or those of the error that a compiler's wrapper quotes."""
+    exception, message = raised.exception, _message(raised)
+    while exception in _COMPILER_WRAPPERS:
+        rest = re.sub(r"^backend=.{0,200} raised:\n", "", message)
+        inner = split_error(rest)
+        if inner is None:
+            break
+        exception, message = inner
+    return exception, message
+
+
+def _message(raised: Raised) -> str:
+    first, *rest = raised.message
+    if not first.strip():
+        return textwrap.dedent("\n".join(rest)).strip()
+    return "\n".join(line.rstrip() for line in raised.message).strip()
+
+
+def _failure(raised: Raised) -> Failure:
+    exception, message = _opened(raised)
+    if len(message) > LONGEST_MESSAGE:
+        cut = message[LONGEST_MESSAGE:].split("\n")
+        reasons = [line[:500] for line in cut if DIAGNOSTIC.search(line)][:3]
+        message = "\n".join((message[:LONGEST_MESSAGE] + " …", *reasons))
+    outer = [replace(frame, source=None) for frame in raised.frames[:-1]]
+    return Failure(
+        "exception",
+        exception,
+        message,
+        (*outer, *raised.frames[-1:]),
+        process=raised.line.process or None,
+        log_line=raised.line.number,
+    )

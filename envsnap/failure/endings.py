@@ -1,0 +1,164 @@
+"""Failures that leave no Python traceback: crashes, kills and usage errors."""
+
+import re
+
+from msgspec.structs import replace
+
+from envsnap.failure.candidates import Candidate, Rank, tells_of_engine_death
+from envsnap.failure.lines import Line
+from envsnap.failure.stacks import DUMP_LINE, dumped_threads
+from envsnap.failure.tracebacks import split_error
+from envsnap.model.failure import Failure, FailureKind
+
+SIGNALS = {
+    "Segmentation fault": "SIGSEGV",
+    "Aborted": "SIGABRT",
+    "Bus error": "SIGBUS",
+    "Illegal instruction": "SIGILL",
+    "Floating point exception": "SIGFPE",
+    "Floating-point exception": "SIGFPE",
+}
+MARKS = (
+    *SIGNALS,
+    "Killed",
+    "oom-kill",
+    "oom_kill",
+    "died unexpectedly",
+    "rror: ",
+    "Exception: ",
+    "sage: ",
+)
+_NAMES = "|".join(SIGNALS)
+_SHELL = r"(?:\S{1,200}: line \d+: +\d+ +|\[\d+\][+ -]{1,8}(?:\d+ +)?|srun: error: .{1,80}: )"
+_NOTICE = re.compile(rf"{_SHELL}({_NAMES})\b|({_NAMES})(?: +\(core dumped\).*|: \d+)?$")
+_KILLED = re.compile(rf"{_SHELL}[Kk]illed\b|(?:zsh: k|K)illed(?:: 9| {{2,}}\S.*)?$")
+_OUT_OF_MEMORY = re.compile(
+    r"[Oo]ut of memory: Killed process|Detected \d+ oom.kill event|result 'oom-kill'"
+    r"|^(?:Reason: +|reason: )OOMKilled|\"OOMKilled\": true|\d/\d +OOMKilled"
+)
+_CAUGHT_SIGNAL = re.compile(
+    rf"\*\*\* (SIG(?:SEGV|ABRT|BUS|ILL|FPE)) received|Caught signal \d+ \(({_NAMES})"
+    r"|!!! (Segfault) encountered"
+)
+_USAGE_ERROR = re.compile(r"(?:[\w.-]{1,80} ){0,4}[\w./-]{1,200}: error: (.+)")
+_ARGPARSE = ("unrecognized arguments", "argument ", "the following arguments", "ambiguous option")
+_WATCHDOG = "Watchdog caught collective operation timeout"
+_LONGEST_DUMP = 20_000
+
+
+class Endings:
+    """Feed it the lines that are in no traceback, in order."""
+
+    def __init__(self) -> None:
+        self._found: list[Candidate] = []
+        self._dumps: list[tuple[Candidate, list[str]]] = []
+        self._open_dumps: dict[str, list[str]] = {}
+        self._thrown: dict[str, Candidate] = {}
+        self._usage_seen = False
+        self._last_taken = -100
+
+    @property
+    def found(self) -> list[Candidate]:
+        for candidate, lines in self._dumps:
+            crashed = [thread for thread, current in dumped_threads(lines) if current]
+            if crashed:
+                candidate.failure = replace(candidate.failure, frames=crashed[0].frames)
+        return self._found
+
+    def is_waiting(self, number: int) -> bool:
+        return number - self._last_taken < 20
+
+    def feed(self, line: Line) -> None:
+        text = line.text.strip()
+        dump = self._open_dumps.get(line.process)
+        if dump is not None and self.is_waiting(line.number) and DUMP_LINE.match(text):
+            self._last_taken = line.number
+            if len(dump) < _LONGEST_DUMP:
+                dump.append(text)
+        elif text.startswith("what():") and line.process in self._thrown:
+            thrown = self._thrown.pop(line.process)
+            thrown.failure = replace(thrown.failure, message=text.removeprefix("what():").strip())
+        elif text and not (self._crash(line, text) or self._death(line, text)):
+            self._error_line(line, text)
+
+    def _add(
+        self, line: Line, rank: Rank, kind: FailureKind, message: str, signal: str | None = None
+    ) -> Candidate:
+        failure = Failure(
+            kind,
+            message=message[:2000],
+            signal=signal,
+            process=line.process or None,
+            log_line=line.number,
+            probable=rank in (Rank.KILLED, Rank.QUOTED),
+        )
+        candidate = Candidate(failure, rank, decisive=rank in (Rank.SPECIFIC, Rank.DEATH))
+        self._found.append(candidate)
+        return candidate
+
+    def _crash(self, line: Line, text: str) -> bool:
+        before, fatal, what = text.partition("Fatal Python error: ")
+        if fatal and not _is_sentence(before):
+            crash = self._add(line, Rank.SPECIFIC, "signal", what, SIGNALS.get(what, "SIGABRT"))
+            self._open_dumps[line.process] = []
+            self._dumps.append((crash, self._open_dumps[line.process]))
+        elif found := re.search(
+            r"terminate called (?:after .{0,40}'(.{1,200})'|without.{20})$", text
+        ):
+            crash = self._add(line, Rank.SPECIFIC, "signal", found[0], "SIGABRT")
+            name = found[1].partition("<")[0].rpartition("::")[2] if found[1] else None
+            crash.failure = replace(crash.failure, exception=name)
+            self._thrown[line.process] = crash
+        elif _WATCHDOG in text and "WorkNCCL" in text:
+            crash = self._add(
+                line, Rank.SPECIFIC, "signal", text[text.find(_WATCHDOG) :], "SIGABRT"
+            )
+            crash.failure = replace(crash.failure, exception="DistBackendError")
+        elif text.startswith("LLVM ERROR") or text.endswith("FATAL FIPS SELFTEST FAILURE"):
+            self._add(line, Rank.SPECIFIC, "signal", text, "SIGABRT")
+        elif found := _CAUGHT_SIGNAL.search(text):
+            signal = found[1] or SIGNALS.get(found[2], "SIGSEGV")
+            self._add(line, Rank.SPECIFIC, "signal", describe_signal(signal), signal)
+        else:
+            return False
+        self._last_taken = line.number
+        return True
+
+    def _death(self, line: Line, text: str) -> bool:
+        if (found := _NOTICE.match(text)) and not line.level:
+            name = found[1] or found[2]
+            self._add(line, Rank.NOTICE, "signal", name, SIGNALS[name])
+        elif _OUT_OF_MEMORY.search(text):
+            self._add(line, Rank.NOTICE, "oom-kill", text, "SIGKILL")
+        elif _KILLED.match(text):
+            self._add(line, Rank.KILLED, "oom-kill", "Killed", "SIGKILL")
+        elif line.level in ("ERROR", "CRITICAL") and tells_of_engine_death(text):
+            self._add(line, Rank.DEATH, "exit", text)
+        else:
+            return False
+        return True
+
+    def _error_line(self, line: Line, text: str) -> None:
+        if text.startswith(("usage: ", "Usage: ")):
+            self._usage_seen = True
+        elif found := _USAGE_ERROR.match(text):
+            if found[1].startswith(_ARGPARSE) or (self._usage_seen and not text.startswith("srun")):
+                self._add(line, Rank.USAGE, "exit", text)
+        elif self._usage_seen and re.match(r"Error: (?:No such|Missing|Invalid|Got unexp)", text):
+            self._add(line, Rank.USAGE, "exit", text)
+        elif line.level in ("", "ERROR") and (error := split_error(text)):
+            exception, message = error
+            if message and exception != "Error":
+                quoted = self._add(line, Rank.QUOTED, "exception", message)
+                quoted.failure = replace(quoted.failure, exception=exception)
+                # A logged line is no failure, unless what it led to follows.
+                quoted.rank = Rank.QUOTED_CAUSE if line.level or line.process else Rank.QUOTED
+
+
+def describe_signal(signal: str) -> str:
+    return next((words for words, name in SIGNALS.items() if name == signal), f"Ended by {signal}")
+
+
+def _is_sentence(before: str) -> bool:
+    """Whether the words before a crash message are a person's, and not a progress bar."""
+    return bool(re.search(r"[A-Za-z:,] [`\"']?$|[`\"']$", before[-4:]))

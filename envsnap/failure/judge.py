@@ -1,0 +1,143 @@
+"""Whether a run failed, from its log and from how it ended."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from envsnap.failure.candidates import Candidate, Rank, tells_of_engine_death
+from envsnap.failure.endings import describe_signal
+from envsnap.failure.hangs import hang_in
+from envsnap.failure.lines import plain
+from envsnap.failure.root_cause import choose, find_candidates, last_lines
+from envsnap.failure.stacks import parse_faulthandler
+from envsnap.model.failure import Failure, Stack
+from envsnap.model.run import Command
+
+_ENDED_FROM_OUTSIDE = ("interrupted", "timeout", "stalled", "stopped", "running")
+_POLITE_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_ABORT_DUMP = "Fatal Python error: Aborted"
+_OOM_KILL = Failure("oom-kill", message="Killed for lack of memory", signal="SIGKILL")
+_COMPLAINT = re.compile(
+    r"(?i)\b(?:error|fatal|failed|cannot|can't|could not|not found|no such|no module|denied"
+    r"|invalid|missing|unsupported)\b"
+)
+
+
+def judge_run(
+    log: str, command: Command, *, stacks: Sequence[Stack] = (), oom_killed: bool = False
+) -> Failure | None:
+    """The run's root cause, or None if it went well or was merely stopped."""
+    text = plain(log)
+    candidates = find_candidates(text)
+    if command.ending in ("stalled", "timeout", "interrupted"):
+        # A stuck command is ended with SIGABRT, for the sake of its dump.
+        candidates = [c for c in candidates if not _is_bare_abort(c.failure)]
+    asked_to_end = command.signal in _POLITE_SIGNALS and command.became_ready
+    if command.ending == "stalled":
+        failure = _stall(text, command, candidates, stacks)
+    elif command.ending in _ENDED_FROM_OUTSIDE or asked_to_end or command.exit_code == 0:
+        failure = _despite_calm_ending(text, command, candidates, stacks, oom_killed)
+    elif command.exit_code is None and command.signal is None and not oom_killed:
+        failure = choose(candidates)
+    else:
+        failure = _bad_ending(text, command, candidates, oom_killed)
+    return failure and replace(failure, exit_code=command.exit_code)
+
+
+def _is_bare_abort(failure: Failure) -> bool:
+    return failure.kind == "signal" and failure.message == "Aborted"
+
+
+def _errors(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if candidate.rank <= Rank.DEATH]
+
+
+def _decisive(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """What shows a failure even though the exit status does not."""
+    if tells_of_engine_death(text) or any(
+        candidate.failure.exception == "EngineDeadError" for candidate in candidates
+    ):
+        return _errors(candidates)
+    return [candidate for candidate in candidates if candidate.decisive]
+
+
+def _stall(
+    text: str, command: Command, candidates: Sequence[Candidate], stacks: Sequence[Stack]
+) -> Failure | None:
+    died = tells_of_engine_death(text)
+    causes = [
+        candidate
+        for candidate in candidates
+        if candidate.rank is Rank.SPECIFIC and (died or candidate.failure.kind == "signal")
+    ]
+    if causes:
+        return choose(causes)
+    if not any(stack.threads for stack in stacks) and _ABORT_DUMP in text:
+        threads = parse_faulthandler(text[text.rfind(_ABORT_DUMP) :])
+        stacks = (*stacks, Stack(0, "main", threads=threads))
+    waiting = choose([candidate for candidate in candidates if candidate.rank is Rank.WAITING])
+    for_long = f" for {command.stall_seconds:g} s" if command.stall_seconds else ""
+    return hang_in(stacks, waiting.message if waiting else f"No progress{for_long}")
+
+
+def _despite_calm_ending(
+    text: str,
+    command: Command,
+    candidates: Sequence[Candidate],
+    stacks: Sequence[Stack],
+    oom_killed: bool,
+) -> Failure | None:
+    decisive = _decisive(text, candidates)
+    explained = any(candidate.rank is Rank.SPECIFIC for candidate in decisive)
+    if oom_killed and decisive and not explained:
+        return _OOM_KILL
+    if explained or (decisive and not _was_shut_down(text, command)):
+        return choose(decisive)
+    if command.ending not in ("interrupted", "timeout", "running"):
+        return None
+    for candidate in candidates:
+        if candidate.rank is Rank.WAITING:
+            return hang_in(stacks, candidate.failure.message) if stacks else candidate.failure
+        terminated = candidate.rank is Rank.INTERRUPT and candidate.failure.message == "terminated"
+        if terminated and command.ending == "interrupted" and not command.became_ready:
+            return candidate.failure
+    return None
+
+
+def _was_shut_down(text: str, command: Command) -> bool:
+    """A signal to the whole group ends the engine first, which the server reports as a death."""
+    if command.ending not in ("interrupted", "timeout", "stopped"):
+        return False
+    return not ("fatal error" in text or "failed to start" in text or '" 500 ' in text)
+
+
+def _bad_ending(
+    text: str, command: Command, candidates: Sequence[Candidate], oom_killed: bool
+) -> Failure | None:
+    decisive = [c for c in _decisive(text, candidates) if c.rank is Rank.SPECIFIC]
+    killed = command.signal == "SIGKILL" or command.exit_code == 137
+    explained = any(candidate.rank is Rank.SPECIFIC for candidate in candidates)
+    if oom_killed and not decisive and (killed or not explained):
+        return _OOM_KILL
+    if command.signal and command.signal != "SIGINT":
+        # Python does not die of a signal after an uncaught error, so the others were caught.
+        if decisive:
+            return choose(_decisive(text, candidates))
+        if killed and explained:
+            return choose(candidates)
+        return Failure("signal", message=describe_signal(command.signal), signal=command.signal)
+    if failure := choose([c for c in candidates if c.rank is not Rank.WAITING]):
+        return failure
+    if command.signal:
+        return Failure("signal", message=describe_signal(command.signal), signal=command.signal)
+    return _exit(text, command)
+
+
+def _exit(text: str, command: Command) -> Failure:
+    """Only an exit status, with the last words if they are a complaint."""
+    last = [line for line in last_lines(text) if line.text.strip()][-3:]
+    for line in reversed(last):
+        if line.level not in ("INFO", "DEBUG", "WARNING") and _COMPLAINT.search(line.text):
+            return Failure("exit", message=line.text.strip()[:1000], log_line=line.number)
+    return Failure("exit", message=f"Exited with status {command.exit_code}")

@@ -1,0 +1,175 @@
+"""Unwrapping a log line: what a program printed, apart from what was put around it."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from envsnap.failure.marks import TRACEBACK_MARK, marked_lines
+from envsnap.text import strip_escapes
+
+LONGEST_LINE = 8000
+_MOST_PREFIXES = 12
+_MOST_LEARNT = 16
+_LEVEL = r"DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL"
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,:]\d{1,9})?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
+_TIME = rf"(?:(?:\d{{4}}[-/])?\d\d[-/]\d\d[T _])?{_CLOCK}"
+_PLACE = r"[\w./<>-]{1,120}:\d{1,6}"
+# A group named `label…` tells processes apart, `level…` is a log level, `place…` a logging call.
+_PREFIXES = (
+    r"\((?P<label_pid>[^()\n]{0,80}?pid=\d{1,10}[^()\n]{0,60})\)",
+    rf"(?P<level_vllm>{_LEVEL}) {{1,5}}{_TIME} (?P<place_vllm>\[{_PLACE}\]|{_PLACE}\])",
+    r"\[(?P<label_rank>(?:rank|default)\d{1,5})\]:",
+    rf"\[?(?P<level_glog>[IWEF])\d{{3,4}} {_CLOCK} (?:\d{{1,20}} )?(?P<place_glog>{_PLACE})\]",
+    rf"(?:[A-Z][a-z]{{2}} [ \d]?\d {_CLOCK}|{_TIME}) \S{{1,80}} "
+    r"(?P<label_journal>[\w.@-]{1,60}\[\d{1,10}\]):",
+    rf"\[{_TIME}(?: (?P<label_sglang>(?:[A-Z]{{2,8}}\d{{1,4}} ?){{1,5}}))?\]",
+    rf"{_TIME}(?: std(?:out|err) [FP]| {{1,3}}[-|](?= ))?(?![^ \t])",
+    r"\[(?P<label_pod>pod/[^\]\s]{1,200})\]",
+    r"\[\d{1,4},(?P<label_mpi>\d{1,5})\]<std(?:out|err)>:",
+    rf"(?:[\w.]{{1,80}} - )?(?P<level_dashed>{_LEVEL}) {{1,6}}[-|](?: {_PLACE} -)?(?= )",
+    rf"\[(?P<level_bracket>{_LEVEL}) {{0,4}}\]:?",
+    rf"(?P<level_plain>{_LEVEL})(?::[\w.]{{1,80}}:|: {{0,5}}| {_PLACE} --| {_TIME}|(?= ))",
+    r" {0,4}(?P<label_slurm>\d{1,5}):(?= |$)",
+    r"(?P<label_compose>[A-Za-z][\w.-]{0,80}(?:[-_]\d{1,3} {1,40}| {2,40}))\|(?= |$)",
+    r" {0,3}>(?!>> )",
+    r" {0,40}\|(?= |$)",
+)
+_JSON_TEXT = ("log", "message", "msg", "MESSAGE", "textPayload", "event", "text")
+_JSON_TRACE = ("exc_info", "exc_text", "exception", "traceback", "stack_trace", "stacktrace")
+
+
+class Line(NamedTuple):
+    text: str  # With its indentation.
+    process: str = ""
+    level: str = ""  # "WARNING", "ERROR", ...
+    place: str = ""  # The logging call, where each line of a record names it: "core.py:708".
+    number: int = 0
+
+
+@cache
+def _prefix() -> re.Pattern[str]:
+    return re.compile("(?:" + "|".join(_PREFIXES) + r")[ \t]?")
+
+
+def plain(log: str) -> str:
+    """The log without colour codes, also those whose escape character was lost in a paste."""
+    text = strip_escapes(log).removeprefix("\ufeff").replace("\xa0", " ")
+    if "[0m" in text or "[0;0m" in text:
+        text = re.sub(r"(?:\ufffd|\^\[|␛|#033)?\[\d{1,2}(?:;\d{1,3}){0,4}m", "", text)
+    return text
+
+
+def peel(raw: str, number: int = 0, learnt: re.Pattern[str] | None = None) -> Line:
+    """One line without its timestamps, labels, log level, quoting and gutters."""
+    labels: list[str] = []
+    level = place = ""
+    position = 0
+    for _ in range(_MOST_PREFIXES):
+        found = _prefix().match(raw, position)
+        if found:
+            if found.lastgroup in ("place_vllm", "place_glog"):
+                place = found[found.lastgroup].strip("[]")
+                level = found["level_vllm"] or found["level_glog"]
+            elif found.lastgroup and found.lastgroup.startswith("label"):
+                labels.append(found[found.lastgroup].strip())
+            elif found.lastgroup:
+                level = found[found.lastgroup]
+        elif learnt and (found := learnt.match(raw, position)):
+            labels += re.findall(r"[A-Za-z]{2,40}(?:[-_=\[ ]?\d{1,10}(?![\d:.]))?", found[0])
+        else:
+            break
+        position = found.end()
+    text = raw[position:]
+    if "x across cluster]" in text:
+        text = re.sub(r" ?\[repeated \d+x across cluster\].*", "", text)
+    return Line(text, " ".join(labels), _full_level(level), place, number)
+
+
+def _full_level(level: str) -> str:
+    short = {"I": "INFO", "W": "WARNING", "WARN": "WARNING", "E": "ERROR", "F": "FATAL"}
+    return short.get(level, level)
+
+
+def learn_prefixes(text: str) -> re.Pattern[str] | None:
+    """Prefixes of unknown styles: whatever stands before a traceback's frames must be one."""
+    shapes: dict[str, None] = {}
+    for start, end in marked_lines(text, ('File "',))[:2000]:
+        line = text[start : min(end, start + 1000)].rstrip()
+        if "\\n" in line or not re.search(r'", line \d{1,9},? in \S{1,200}$', line):
+            continue
+        before = peel(line).text.partition('File "')[0].strip()
+        if 1 < len(before) < 200 and len(shapes) < _MOST_LEARNT and "\r" not in before:
+            parts = re.split(r"(\d+|\s+)", before)
+            shapes["".join(map(_shape, parts))] = None
+    longest_first = sorted(shapes, key=len, reverse=True)
+    return re.compile(f" {{0,8}}(?:{'|'.join(longest_first)})(?: |$)") if shapes else None
+
+
+def _shape(part: str) -> str:
+    if part.isdigit():
+        return r"\d{1,20}"
+    return r"\s{1,40}" if part.isspace() else re.escape(part)
+
+
+def unwrap(raw: str, number: int = 0, learnt: re.Pattern[str] | None = None) -> Iterator[Line]:
+    """The lines in one line of a file: it may be a JSON record, or be redrawn after CRs."""
+    for piece in raw.rstrip("\r").split("\r"):
+        line = peel(piece, number, learnt)
+        inner = _json_record(line) or _quoted_traceback(line)
+        if inner is None:
+            yield _shortened(line)
+            continue
+        for part in re.split(r"\r\n|[\r\n]", plain(inner.text).removesuffix("\n")):
+            own = _shortened(peel(part, number, learnt))
+            process = f"{inner.process} {own.process}".strip()
+            yield own._replace(process=process, level=own.level or inner.level)
+
+
+def _shortened(line: Line) -> Line:
+    if len(line.text) <= LONGEST_LINE:
+        return line
+    # The end stays too: a traceback may start there.
+    return line._replace(text=f"{line.text[: LONGEST_LINE - 300]} … {line.text[-200:]}")
+
+
+def _json_record(line: Line) -> Line | None:
+    if not (line.text.startswith("{") and line.text.rstrip().endswith("}")):
+        return None
+    try:
+        record = json.loads(line.text)
+    except (ValueError, RecursionError):
+        return None
+    parts = [record[key] for key in _JSON_TEXT + _JSON_TRACE if isinstance(record.get(key), str)]
+    parts += [
+        value
+        for key, value in record.items()
+        if key not in _JSON_TEXT + _JSON_TRACE
+        and isinstance(value, str)
+        and TRACEBACK_MARK in value
+    ]
+    if not parts:
+        return None
+    level = record.get("levelname") or record.get("level") or record.get("severity") or line.level
+    process = record.get("process") or record.get("pid") or record.get("_PID") or line.process
+    text = "\n".join(parts).encode(errors="replace").decode()
+    return Line(text, str(process)[:80], _full_level(str(level).upper()))
+
+
+def _quoted_traceback(line: Line) -> Line | None:
+    """A child's stderr, as `repr` shows it."""
+    before, mark, rest = line.text.partition(TRACEBACK_MARK + ":\\n")
+    if not mark:
+        return None
+    rest = re.sub(r"""\\n['"][)\]},. ]{0,8}$""", "", rest)
+    text = "\n".join((before.rstrip("b\"' "), TRACEBACK_MARK, rest))
+    return line._replace(text=re.sub(r"""\\(['"\\])""", r"\1", text.replace("\\n", "\n")))
+
+
+def read_lines(log: str) -> Iterator[Line]:
+    """Every line of a log, unwrapped."""
+    text = plain(log)
+    learnt = learn_prefixes(text)
+    for number, raw in enumerate(text.split("\n"), 1):
+        yield from unwrap(raw, number, learnt)

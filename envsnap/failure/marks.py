@@ -1,0 +1,35 @@
+"""Plain strings by which the few lines that matter are found in a large log."""
+
+from collections.abc import Iterable, Iterator
+
+TRACEBACK_MARK = "Traceback (most recent call last)"
+CRASH_MARKS = (
+    "Fatal Python error",
+    "terminate called",
+    "Watchdog caught collective",
+    "Segfault encountered",
+    "Caught signal ",
+    "*** SIG",
+    "LLVM ERROR",
+    "FIPS SELFTEST FAILURE",
+)
+FAILURE_MARKS: tuple[bytes, ...] = tuple(
+    mark.encode() for mark in (TRACEBACK_MARK, *CRASH_MARKS, "died unexpectedly", ": error: ")
+)
+
+
+def marked_lines(text: str, marks: Iterable[str]) -> list[tuple[int, int]]:
+    """Where each line that holds a mark starts and ends, in order."""
+    return sorted({span for mark in marks for span in _lines_with(text, mark)})
+
+
+def _lines_with(text: str, mark: str) -> Iterator[tuple[int, int]]:
+    end = 0
+    while (found := text.find(mark, end)) >= 0:
+        end = line_end(text, found)
+        yield text.rfind("\n", 0, found) + 1, end
+
+
+def line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end

@@ -1,0 +1,124 @@
+"""Choosing a log's root cause among the errors that it shows."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from envsnap.engines.signs import ENGINE_DIED, READY
+from envsnap.failure.candidates import Candidate, Rank
+from envsnap.failure.chains import DIAGNOSTIC, candidates_of, headline, is_uncaught
+from envsnap.failure.endings import MARKS, Endings
+from envsnap.failure.hangs import repeated_wait
+from envsnap.failure.lines import Line, learn_prefixes, plain, unwrap
+from envsnap.failure.marks import CRASH_MARKS, TRACEBACK_MARK, line_end, marked_lines
+from envsnap.failure.tracebacks import Tracebacks
+from envsnap.model.failure import Failure
+
+_MARKS = (TRACEBACK_MARK, 'File "', *CRASH_MARKS, *MARKS, *ENGINE_DIED)
+_LINES_BEFORE = 8  # Read before a marked line, for what introduces it.
+_TAIL_CHARACTERS = 100_000
+_MOST_WRAPPERS = 8
+
+
+def root_cause(log: str) -> Failure | None:
+    """The error that the others follow from, or None for a healthy log."""
+    return choose(find_candidates(plain(log)))
+
+
+def choose(candidates: Sequence[Candidate]) -> Failure | None:
+    if not candidates:
+        return None
+    best = min(candidates, key=lambda candidate: (candidate.rank, candidate.line))
+    effects = [
+        headline(other.failure.exception, other.failure.message)
+        for other in candidates
+        if other.rank is Rank.EFFECT and other is not best
+    ]
+    wrappers = tuple(dict.fromkeys((*best.failure.wrappers, *effects)))
+    return replace(best.failure, wrappers=wrappers[:_MOST_WRAPPERS])
+
+
+def find_candidates(text: str) -> list[Candidate]:
+    """All that may be the root cause of a log without colour codes."""
+    tracebacks, endings = Tracebacks(), Endings()
+    diagnostics: list[Line] = []
+    for line in _lines_that_matter(text, tracebacks, endings):
+        if not tracebacks.feed(line):
+            endings.feed(line)
+            if DIAGNOSTIC.search(line.text):
+                diagnostics.append(line)
+    candidates = [*candidates_of(tracebacks.found), *endings.found]
+    candidates.sort(key=lambda candidate: candidate.line)
+    if hang := repeated_wait(last_lines(text)):
+        candidates.append(Candidate(hang, Rank.WAITING))
+    _add_child_output(candidates, diagnostics)
+    return _weigh(candidates, text)
+
+
+def last_lines(text: str) -> list[Line]:
+    start = text.rfind("\n", 0, max(len(text) - _TAIL_CHARACTERS, 0)) + 1
+    first = text.count("\n", 0, start) + 1
+    raws = list(enumerate(text[start:].split("\n"), first))[-400:]
+    return [line for number, raw in raws for line in unwrap(raw[-_TAIL_CHARACTERS:], number)]
+
+
+def _lines_that_matter(text: str, tracebacks: Tracebacks, endings: Endings) -> Iterator[Line]:
+    """The marked lines, a few before each, and those after it while something is being read."""
+    learnt = learn_prefixes(text)
+    position, number = 0, 1
+    for marked, _ in marked_lines(text, _MARKS):
+        start = marked
+        for _ in range(_LINES_BEFORE):
+            if start > position:
+                start = max(text.rfind("\n", position, start - 1) + 1, position)
+        if start > position:
+            number += text.count("\n", position, start)
+            position = start
+        while position < len(text) and (
+            position <= marked or tracebacks.is_waiting(number) or endings.is_waiting(number)
+        ):
+            end = line_end(text, position)
+            yield from unwrap(text[position:end], number, learnt)
+            position, number = end + 1, number + 1
+
+
+def _add_child_output(candidates: Sequence[Candidate], diagnostics: Sequence[Line]) -> None:
+    """An exit status says nothing: give it what the child printed just before."""
+    first = next((c for c in candidates if c.failure.exception == "CalledProcessError"), None)
+    if first is None:
+        return
+    said = [line.text.strip() for line in diagnostics if 0 < first.line - line.number < 100]
+    if said:
+        message = "\n".join((said[0][:1000], first.failure.message))
+        first.failure, first.rank = replace(first.failure, message=message), Rank.NOTICE
+
+
+def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
+    """Use what came after each candidate: did the server start, or go on answering?"""
+    if not candidates:
+        return []
+    ready = _last_line_with(text, READY)
+    answered = _last_line_with(text, ('completions HTTP/1.1" 200',))
+    effect = max((c.line for c in candidates if c.rank in (Rank.EFFECT, Rank.DEATH)), default=0)
+    kept = []
+    for candidate in candidates:
+        if candidate.rank is Rank.INTERRUPT and ready:
+            continue
+        if candidate.rank is Rank.QUOTED_CAUSE and candidate.line > effect:
+            continue
+        if candidate.failure.kind == "exception" and not is_uncaught(candidate.failure):
+            if candidate.line < ready and not candidate.decisive:
+                continue
+            in_engine = any(name in (candidate.failure.process or "") for name in ("Work", "Core"))
+            in_engine |= any("/engine/core" in frame.file for frame in candidate.failure.frames[:1])
+            if candidate.line < answered and not in_engine:
+                if candidate.failure.probable:
+                    continue
+                candidate.rank = max(candidate.rank, Rank.SURVIVED)
+        kept.append(candidate)
+    return kept
+
+
+def _last_line_with(text: str, signs: Sequence[str]) -> int:
+    position = max(text.rfind(sign) for sign in signs)
+    return text.count("\n", 0, position) + 1 if position >= 0 else 0

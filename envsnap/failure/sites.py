@@ -1,0 +1,34 @@
+"""Naming a place in the code so that the name holds on another machine."""
+
+import re
+from collections.abc import Sequence
+
+from envsnap.model.failure import Frame
+
+_STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(?:64)?/python3\.\d{1,2}t?/|\\Lib\\")
+
+
+def is_standard(frame: Frame) -> bool:
+    return "-packages" not in frame.file and bool(_STANDARD_LIBRARY.search(frame.file))
+
+
+def own_frames(frames: Sequence[Frame]) -> list[Frame]:
+    """The Python frames outside the standard library, which changes with the interpreter."""
+    python = [frame for frame in frames if not frame.native]
+    return [frame for frame in python if not is_standard(frame)] or python
+
+
+def file_name(frame: Frame) -> str:
+    return frame.file.replace("\\", "/").rpartition("/")[2]
+
+
+def function_name(frame: Frame) -> str:
+    """Without its class, which only some tools give, or the marks that Markdown swallows."""
+    return frame.function.rpartition(".")[2].strip("_<>*")
+
+
+def site(frame: Frame) -> str:
+    name = file_name(frame)
+    if name.startswith(("<", "tmp")) or not name.endswith(".py") or name[0].isdigit():
+        name = ""  # Typed in, generated, or a notebook's cell.
+    return f"{name.removesuffix('.py').strip('_*')}:{function_name(frame)}"

@@ -1,0 +1,254 @@
+"""Assembling Python tracebacks from lines, each process's separately."""
+
+import re
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from envsnap.failure.boxed import Box
+from envsnap.failure.lines import Line
+from envsnap.failure.marks import CRASH_MARKS, TRACEBACK_MARK
+from envsnap.model.failure import Frame
+
+_PATIENCE = 200  # Lines of other output after which a traceback is taken to be over.
+_MOST_MESSAGE_LINES = 400
+_MOST_FRAMES = 200
+_MOST_PARAGRAPHS = 3
+_FRAME = re.compile(r'File "([^"]{1,1000})", line (\d{1,9})(?:, in ?(\S{0,200}))?$')
+_NOTEBOOK_FRAME = re.compile(
+    r"(?:File (\S{1,1000}):(\d{1,9})|Cell In ?\[\d+\], line \d+)(?:, in ([\w.<>]{1,200})|$)"
+)
+_ERROR = re.compile(
+    r"((?:[\w<>]{1,80}\.){0,12})([A-Za-z_]\w{0,80})(?:\([\w.]{1,80}\))?(?::(?: |$)|$)"
+)
+_ERROR_NAME = re.compile(r"(?:Error|Exception|Interrupt|Exit|ExceptionGroup|Iteration)$")
+_LINKS = {
+    "The above exception was the direct cause": "cause",
+    "During handling of the above exception": "context",
+}
+_GROUP_RULE = re.compile(r"\+(?:-\+)?-{8,}(?: (\d+|\.\.\.) -+)?$")
+_NOT_A_MESSAGE = re.compile(
+    r"```|~~~|\"\"\"$|</?(?:details|summary|pre|code)|#{1,4} |---+$|\[[\w-]{1,40}\]$|\$ "
+    r"|(?:\(\S{1,60}\) )?\[?[\w.<>-]{1,60}@[\w.<>-]{1,80}[: ]"
+    r"|Process \S{1,80}:$|Exception (?:in thread|ignored)|Killed|Aborted|Segmentation fault"
+    r"|\S{1,200}: line \d+: |\S{1,300}:\d+: \w{0,40}Warning: |s(?:run|lurmstepd): "
+    r"|.{0,200}?(?:\d%\||% Completed \|)|\S{1,80} exited with code|\[?envsnap\b"
+    r"|Before submitting|Collecting environment"
+)
+_PROSE = re.compile(
+    r"\b(?:I|I'm|I've|[Mm]y|[Tt]hanks|[Tt]hank you|[Aa]nyone|[Aa]ny ideas?|cc)\b|\?$|@\w|:$"
+)
+
+
+@dataclass
+class Raised:
+    """One exception as printed. `earlier` is the one before it in a chain."""
+
+    line: Line
+    intro: Line | None = None  # What its process printed just before.
+    frames: list[Frame] = field(default_factory=list)
+    exception: str = ""
+    message: list[str] = field(default_factory=list)
+    earlier: "Raised | None" = None
+    link: str = ""  # "cause" or "context": what `earlier` is to this one.
+    has_header: bool = True
+    holds_another: bool = False  # Its message is another traceback.
+    last_line: int = 0
+
+
+def split_error(text: str) -> tuple[str, str] | None:
+    """The class and message of a line such as `a.b.SomeError: text`."""
+    found = _ERROR.match(text)
+    return (found[2], text[found.end() :]) if found and _ERROR_NAME.search(found[2]) else None
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _frame(text: str) -> Frame | None:
+    if not text.startswith(("File ", "Cell In")):
+        return None
+    found = _FRAME.match(text) or _NOTEBOOK_FRAME.match(text)
+    if found is None:
+        return None
+    function = (found[3] or "<module>").rpartition(".")[2]
+    return Frame(found[1] or "<cell>", function, int(found[2]) if found[2] else None)
+
+
+class _Stream:
+    """The traceback that one logging call of one process is printing."""
+
+    def __init__(self, raised: Raised) -> None:
+        self.raised = raised
+        self.box: Box | None = None
+        self.link = ""  # Announced for the next traceback.
+        self.ended = False
+        self._frame_indent = 0
+        self._since_frame = 0
+        self._paragraphs = 1
+
+    def add_frame(self, frame: Frame, indent: int) -> None:
+        self.raised.frames.append(frame)
+        del self.raised.frames[1:-_MOST_FRAMES]
+        self._frame_indent, self._since_frame = indent, 0
+
+    def add_text(self, line: Line) -> bool:
+        """Whether the line belongs to this traceback."""
+        if self.ended:
+            return False
+        if self.raised.exception:
+            return self._continue_message(line)
+        text = line.text.strip()
+        if self.box and self.box.add(text):
+            self.raised.frames = self.box.frames
+        elif text.strip("^~ ") and not self._start_message(line):
+            self._since_frame += 1
+            if self.raised.frames and (self._since_frame == 1 or text.startswith("-")):
+                source = re.sub(r"^-{1,6}> \d+ +", "", text)[:200]
+                self.raised.frames[-1] = replace(self.raised.frames[-1], source=source)
+            self.ended = self._since_frame > 50
+        return True
+
+    def _start_message(self, line: Line) -> bool:
+        text = line.text.lstrip() if self.box else line.text.strip()
+        found = _ERROR.match(text)
+        if found is None:
+            return False
+        module, name = found.groups()
+        if self.raised.frames and not self._since_frame and not self.box:
+            # The place of a source line, which only its indentation gives away.
+            deeper = _indent(line.text) > self._frame_indent
+            if deeper or not (module or found.end() < len(text) or _ERROR_NAME.search(name)):
+                return False
+        if not (_ERROR_NAME.search(name) or self._is_unusual_class(module, name, line)):
+            return False
+        self.raised.exception, self.raised.message = name, [text[found.end() :]]
+        if self.box:
+            self.box.last_row = text
+        return True
+
+    def _is_unusual_class(self, module: str, name: str, line: Line) -> bool:
+        if not self.raised.frames or _indent(line.text) > self._frame_indent:
+            return False
+        if name in re.findall(r"\w+", self.raised.frames[-1].source or "")[1:]:
+            return (self.raised.frames[-1].source or "").startswith("raise") or bool(module)
+        if not self.raised.has_header or _NOT_A_MESSAGE.match(line.text.strip()):
+            return False
+        if name in ("error", "gaierror", "herror", "timeout"):
+            return bool(module)
+        return name[0].isupper() and not name.isupper() and (bool(module) or self._since_frame < 2)
+
+    def _continue_message(self, line: Line) -> bool:
+        message, text = self.raised.message, line.text.strip()
+        if self.box and self.box.wraps_onto(line.text):
+            message[-1] += self.box.joint() + line.text
+        elif self._ends_message(line, text):
+            self.ended = True
+            return False
+        elif len(message) < _MOST_MESSAGE_LINES:
+            message.append(line.text if self.box else line.text.rstrip())
+        if self.box:
+            self.box.last_row = line.text
+        return True
+
+    def _ends_message(self, line: Line, text: str) -> bool:
+        if not text:
+            return False
+        if _NOT_A_MESSAGE.match(text) or any(mark in text for mark in CRASH_MARKS):
+            return True
+        if line.place:
+            return False
+        if line.level and line.number != self.raised.last_line:
+            return True
+        message = self.raised.message
+        if message[-1].strip() or not any(message) or _indent(line.text) > 0:
+            return False
+        self._paragraphs += 1
+        return self._paragraphs > _MOST_PARAGRAPHS or bool(_PROSE.search(text))
+
+
+class Tracebacks:
+    """Feed it a log's lines in order; `found` then holds each exception."""
+
+    def __init__(self) -> None:
+        self._all: list[Raised] = []
+        self._streams: dict[tuple[str, str], _Stream] = {}
+        self._previous: dict[str, Line] = {}
+        self._newest: tuple[str, str] = ("", "")
+        self._last_taken = -_PATIENCE
+
+    @property
+    def found(self) -> list[Raised]:
+        return [raised for raised in self._all if raised.exception]
+
+    def is_waiting(self, number: int) -> bool:
+        """Whether line `number` could still continue a traceback."""
+        return number - self._last_taken < _PATIENCE
+
+    def feed(self, line: Line) -> bool:
+        """Whether the line was part of a traceback."""
+        key = (line.process, line.place)
+        stream = self._streams.get(key)
+        if stream and line.number - stream.raised.last_line > _PATIENCE:
+            stream = None
+        taken = self._take(line, key, stream)
+        if taken:
+            self._streams[key].raised.last_line = self._last_taken = line.number
+        elif line.place and (bare := self._streams.get((line.process, ""))):
+            bare.ended = bare.ended or bool(bare.raised.exception)
+        if line.text.strip():
+            self._previous[line.process] = line
+        return taken
+
+    def _take(self, line: Line, key: tuple[str, str], stream: _Stream | None) -> bool:
+        text = line.text.strip()
+        if TRACEBACK_MARK in text and not text.partition(TRACEBACK_MARK)[2].strip(":─╮-+ "):
+            opened = self._open(line, key, stream)
+            opened.box = Box(len(text)) if text.endswith("╮") else None
+            return True
+        if frame := _frame(text):
+            if stream is None or stream.raised.exception or stream.ended:
+                stream = self._adopt(line, key) or self._open(line, key, stream, has_header=False)
+            stream.add_frame(frame, _indent(line.text))
+            return True
+        if stream is None:
+            return False
+        if link := next((kind for sign, kind in _LINKS.items() if text.startswith(sign)), ""):
+            stream.link, stream.ended = link, True
+            return True
+        if rule := _GROUP_RULE.match(text):
+            stream.ended = True
+            if rule[1]:  # A member that was never raised has no header of its own.
+                self._open(line, key, stream).raised.intro = stream.raised.intro
+            return True
+        return stream.add_text(line)
+
+    def _adopt(self, line: Line, key: tuple[str, str]) -> _Stream | None:
+        """Most loggers put their prefix on a record's first line alone."""
+        stream = self._streams.get(self._newest)
+        if stream is None or stream.raised.frames or stream.raised.exception:
+            return None
+        if line.number - stream.raised.last_line > 2:
+            return None
+        self._streams[key] = self._streams.pop(self._newest)
+        return stream
+
+    def _open(
+        self, line: Line, key: tuple[str, str], before: _Stream | None, has_header: bool = True
+    ) -> _Stream:
+        intro = self._previous.get(line.process)
+        if intro and line.number - intro.number > 20:
+            intro = None
+        raised = Raised(line, intro, has_header=has_header)
+        if before and before.link and before.raised.exception:
+            raised.earlier, raised.link = before.raised, before.link
+            raised.intro = before.raised.intro
+        elif before and not before.ended:
+            said = "".join(before.raised.message).rstrip()
+            before.raised.holds_another = said.endswith(":") and len(before.raised.message) < 4
+            if before.raised.holds_another or not (before.raised.exception or before.raised.frames):
+                raised.intro = before.raised.intro
+        self._all.append(raised)
+        self._streams[key], self._newest = _Stream(raised), key
+        return self._streams[key]
