@@ -60,6 +60,8 @@ class GpuDevice(Record, frozen=True):
     fabric_state: str | None = None
     numa_node: int | None = None
     cpu_affinity: str | None = None
+    architecture: str | None = None  # AMD's, such as "gfx942".
+    problem: str | None = None  # Why the driver cannot reach it: "GPU is lost".
 
 
 class Gpu(Record, frozen=True):

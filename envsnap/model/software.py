@@ -38,6 +38,7 @@ class Package(Record, frozen=True):
     location: str | None = None  # Its site-packages, or an editable's checkout.
     requires: tuple[str, ...] = ()  # Requires-Dist, less extras and false markers.
     changed_files: tuple[str, ...] = ()  # Unlike RECORD or the commit; relative to `location`.
+    subdirectory: str | None = None  # Of the project within its git repository.
 
 
 class CondaPackage(Record, frozen=True):
@@ -51,6 +52,7 @@ class Torch(Record, frozen=True):
     version: str | None = None  # With its local part: "2.6.0+cu124".
     cuda: str | None = None
     hip: str | None = None
+    xpu: str | None = None
     debug: bool | None = None
     architectures: tuple[str, ...] = ()
 

@@ -8,13 +8,13 @@ from .children import run
 from .shipping import Facts
 
 
-def git_state(folder: str, options: Facts) -> Facts:
-    """`options` are those of the child processes. File names are relative to `folder`."""
+def git_state(folder: str) -> Facts:
+    """File names are relative to `folder`."""
 
     def git(*words: str, optional: bool = False) -> str:
         # Without these options git would refresh the index, and might start a daemon.
         quiet = ("--no-optional-locks", "-c", "core.fsmonitor=false")
-        output, problem = run(["git", *quiet, "-C", folder, *words], 10, **options)
+        output, problem = run(["git", *quiet, "-C", folder, *words], 10)
         if problem and not optional:
             raise RuntimeError(f"git {problem}")
         return os.fsdecode(output).strip("\n")

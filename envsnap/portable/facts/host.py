@@ -12,11 +12,13 @@ import stat
 import time
 
 from .files import modified, names_in, read_bytes, read_text
-from .shipping import Facts
+from .shipping import Facts, say
 
 
-def kernel() -> Facts:
+def kernel(root: str) -> Facts:
     facts = {"kernel": platform.release(), "architecture": platform.machine()}
+    if root:
+        return facts  # The kernel is shared, but not the C library.
     with contextlib.suppress(ValueError, OSError):  # Only glibc answers this.
         facts["libc"] = (os.confstr("CS_GNU_LIBC_VERSION") or "").replace(" ", "-")
     if platform.system() == "Darwin":
@@ -113,10 +115,19 @@ def addresses() -> dict[str, list[str]]:
     return found
 
 
-def copy_files(patterns: list[str]) -> Facts:
-    """The text of the matching files, and where the links among them lead."""
-    paths = [path for pattern in patterns for path in glob.glob(pattern)[:4096]]
-    return {
-        "texts": {path: read_text(path) for path in paths},
-        "links": {path: os.path.realpath(path) for path in paths if os.path.islink(path)},
+def report_files(request: Facts) -> None:
+    """The text of the files that match the patterns in `copy`, and where links among them lead.
+
+    `{own_cgroups}` in a pattern stands for each of this process's groups and their parents.
+    """
+    groups = {line.split(":", 2)[-1] for line in read_text("/proc/self/cgroup").splitlines()}
+    steps = [group.rstrip("/").split("/") for group in groups]
+    folders = {glob.escape("/".join(s[: depth + 1])) for s in steps for depth in range(len(s))}
+    patterns = {
+        pattern.replace("/{own_cgroups}", folder)
+        for pattern in request["copy"]
+        for folder in folders | {""}
     }
+    paths = [path for pattern in patterns for path in glob.glob(pattern)[:4096]]
+    links = {path: os.path.realpath(path) for path in paths if os.path.islink(path)}
+    say("files", {"texts": {path: read_text(path) for path in paths}, "links": links})

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 
 from .builds import torch_build, vllm_commit
+from .changes import first_look
 from .files import names_in
 from .packages import conda_packages, distributions
 from .shipping import Facts, attempt
@@ -25,15 +26,15 @@ def report(request: Facts) -> None:
         path.insert(0, request["script_dir"])
     attempt("python", lambda: _python(path))
     attempt("markers", _marker_environment)
-    attempt("packages", lambda: distributions(path))
+    copies = attempt("packages", lambda: distributions(path)) or []
     attempt("conda", lambda: conda_packages(sys.prefix))
     attempt("md5_refused", _md5_refused)
-    origins: dict[str, str] = {}
-    attempt("import_origins", lambda: origins.update(_import_origins(path)) or origins)
+    origins = attempt("import_origins", lambda: _import_origins(path)) or {}
     if "torch" in origins:
         attempt("torch", lambda: torch_build(os.path.dirname(origins["torch"])))
     if "vllm" in origins:
         attempt("vllm_commit", lambda: vllm_commit(os.path.dirname(origins["vllm"])))
+    attempt("changes", lambda: first_look(copies))
 
 
 def _site_without_code(path: list[str]) -> list[str]:

@@ -29,9 +29,21 @@ def distributions(path: list[str]) -> list[Facts]:
         for name in names_in(folder)
         if name.endswith(".egg-link")
     }
-    for copy in found if linked else ():
-        copy["develop"] = os.path.realpath(copy["folder"]) in linked
+    for copy in found:
+        copy["checkout"] = _checkout(copy, linked)
     return found
+
+
+def _checkout(copy: Facts, linked: set[str]) -> str | None:
+    """The project folder of an editable install, whether by PEP 660 or by `setup.py develop`."""
+    folder_info, url = (copy["direct_url"].get(key) for key in ("dir_info", "url"))
+    if isinstance(folder_info, dict) and folder_info.get("editable") and isinstance(url, str):
+        from urllib.parse import unquote
+
+        return unquote(re.sub("^file://[^/]*", "", url))
+    if linked and os.path.realpath(copy["folder"]) in linked:
+        return re.sub("/src$", "", copy["folder"])
+    return None
 
 
 def _metadata_in(folder: str) -> Iterator[str]:

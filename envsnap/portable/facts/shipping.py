@@ -73,12 +73,15 @@ def say(key: str, value: object) -> None:
     _write(MARK + json.dumps([key, value], ensure_ascii=False).encode("utf-8", "replace") + b"\n")
 
 
-def attempt(key: str, find: Callable[[], object]) -> None:
-    """Say what `find` returns, or else why it failed."""
+def attempt(key: str, find: Callable[[], object]) -> Any:
+    """Say and return what `find` returns, or else say why it failed."""
     try:
-        say(key, find())
+        value = find()
     except (Exception, SystemExit) as error:
         say("!" + key, describe(error))
+        return None
+    say(key, value)
+    return value
 
 
 def describe(error: BaseException) -> str:

@@ -95,7 +95,7 @@ def survey(request: Facts) -> Facts:
     if not root:
         jobs["tools"] = lambda: tool_versions(child_options(request))
         jobs["addresses"] = host.addresses
-    jobs["kernel"] = host.kernel
+    jobs["kernel"] = lambda: host.kernel(root)
     jobs["cudnn"] = lambda: host.linked_libraries(root, "libcudnn")
     jobs["shm"] = lambda: host.space(f"{root}/dev/shm")
     jobs["disk"] = lambda: host.space(root + cwd)
@@ -108,6 +108,10 @@ def survey(request: Facts) -> Facts:
 
 def report(request: Facts) -> None:
     """`survey`, in a Python that was started for it, with the files that probes read."""
-    say("files", host.copy_files(request["copy"]))
+    host.report_files(request)
     for key, value in survey({**request, "python": request["python"] or sys.executable}).items():
         say(key, value)
+
+
+def report_nvml(request: Facts) -> None:
+    say("nvml", ask_nvml(request))

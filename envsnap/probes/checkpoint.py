@@ -1,0 +1,65 @@
+"""The model: its resolved revision and its small config files, never its weights."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from envsnap.files import hub_cache
+from envsnap.model.run import Checkpoint
+from envsnap.portable.facts.host import home_of
+from envsnap.portable.facts.shipping import Facts
+from envsnap.probes.asking import ask_about_files, shares_our_files
+from envsnap.probes.target import Target
+from envsnap.probes.tree import FolderTree
+
+
+def probe_checkpoint(
+    model: str, revision: str | None, target: Target
+) -> tuple[Checkpoint | None, dict[str, bytes]]:
+    """The checkpoint, and its config files as bundle members. Only this machine is asked."""
+    if not model:
+        return None, {}
+    said = ask_about_files(target, "model_files.report", _question(model, revision, target))
+    configs = {name: text.encode("latin-1") for name, text in said.get("configs", {}).items()}
+    config = _settings(configs.get("config.json", b""))
+    architectures = config.get("architectures")
+    checkpoint = Checkpoint(
+        id=model,
+        revision=said.get("revision") or (None if said.get("local") else revision),
+        local=bool(said.get("local")) or model.startswith(("/", "./", "../", "~")),
+        file_sizes=said.get("file_sizes", {}),
+        file_system=said.get("file_system"),
+        dtype=_word(config, "dtype") or _word(config, "torch_dtype"),
+        architectures=tuple(map(str, architectures)) if isinstance(architectures, list) else (),
+        transformers_version=_word(config, "transformers_version"),
+    )
+    return checkpoint, {f"model/{name}": data for name, data in configs.items()}
+
+
+def _question(model: str, revision: str | None, target: Target) -> Facts:
+    home = home_of(target.env, 0 if target.launcher else os.geteuid())
+    cache = re.sub("^~", lambda _: home, str(hub_cache(target.env, home)))
+    repository = "models--" + model.partition(":")[0].replace("/", "--")  # Less a GGUF's ":Q4_0".
+    paths = {"local": model, "repository": os.path.join(cache, repository)}
+    direct = bool(target.launcher) or shares_our_files(target)
+    tree = FolderTree(Path("/") if direct else target.root)
+    located = {key: tree.locate(os.path.join(target.cwd, path)) for key, path in paths.items()}
+    return located | {"revision": revision or "main"}
+
+
+def _settings(data: bytes) -> Facts:
+    """A multimodal model keeps its language model's settings one level down."""
+    try:
+        config = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(config, dict):
+        return {}
+    inner = config.get("text_config")
+    outer = {key: value for key, value in config.items() if value is not None}
+    return inner | outer if isinstance(inner, dict) else outer
+
+
+def _word(config: Facts, key: str) -> str | None:
+    return config[key] if isinstance(config.get(key), str) else None

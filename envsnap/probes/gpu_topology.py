@@ -1,0 +1,84 @@
+"""How NVIDIA's GPUs are joined to one another, and which of them CUDA will offer."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from envsnap.model.hardware import GpuDevice
+from envsnap.portable.facts.shipping import Facts
+
+Matrix = tuple[tuple[str, ...], ...]
+_ANCESTORS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
+_P2P = {0: "OK", 1: "CNS", 2: "GNS", 3: "TNS", 4: "DBR", 5: "NS"}  # As `nvidia-smi topo -p2p r`.
+
+
+def _links(device: GpuDevice, peer: str | None) -> int:
+    return sum(link.active and link.peer == peer for link in device.nvlinks) if peer else 0
+
+
+def _matrix(cells: list[list[str]]) -> Matrix:
+    """Empty if no pair is known."""
+    known = len(cells) == 1 or any(cell not in ("X", "?") for row in cells for cell in row)
+    return tuple(map(tuple, cells)) if known else ()
+
+
+def topology(devices: Sequence[GpuDevice], said: Facts) -> Matrix:
+    def cell(a: GpuDevice, b: GpuDevice) -> str:
+        if links := _links(a, b.pci_address) + min(_links(a, "switch"), _links(b, "switch")):
+            return f"NV{links}"
+        return _ANCESTORS.get(said.get(f"{a.index}.{b.index}.ancestor", -1), "?")
+
+    return _matrix([["X" if a is b else cell(a, b) for b in devices] for a in devices])
+
+
+def peer_access(devices: Sequence[GpuDevice], said: Facts) -> Matrix:
+    def cell(a: GpuDevice, b: GpuDevice) -> str:
+        return _P2P.get(said.get(f"{a.index}.{b.index}.p2p", -1), "?")
+
+    return _matrix([["X" if a is b else cell(a, b) for b in devices] for a in devices])
+
+
+def visible_devices(
+    devices: Sequence[GpuDevice], env: Mapping[str, str]
+) -> tuple[tuple[int, ...], str | None]:
+    """NVML's indices in CUDA's order, and what had to be assumed: CUDA itself is never started."""
+    order = [device for device in devices if device.problem is None]
+    doubt = None if len(order) == len(devices) else "a GPU that cannot be reached is left out"
+    if all(device.pci_address for device in order):
+        order.sort(key=lambda device: device.pci_address or "")
+    unlike = len({device.name for device in order if device.name}) > 1
+    if unlike and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        order.sort(key=_speed, reverse=True)
+        doubt = "the GPUs differ, and CUDA puts first the one that it takes to be fastest"
+    if "CUDA_VISIBLE_DEVICES" not in env:
+        sliced = [device for device in order if device.mig_slices]
+        if sliced:
+            return (sliced[0].index,), "with MIG on, CUDA offers one slice unless told otherwise"
+        return tuple(device.index for device in order), doubt
+    chosen: list[int] = []
+    for entry in env["CUDA_VISIBLE_DEVICES"].split(","):
+        entry = entry.strip()
+        matches = _matching(order, entry)
+        if len(matches) != 1:
+            break  # An invalid entry ends the list.
+        if matches[0].index not in chosen:
+            chosen.append(matches[0].index)
+        elif not entry.startswith("MIG-"):
+            return (), None  # CUDA refuses a list that names a device twice.
+    return tuple(chosen), doubt
+
+
+def _speed(device: GpuDevice) -> tuple[float, int]:
+    return float(device.compute_capability or 0), device.memory_bytes or 0
+
+
+def _matching(order: Sequence[GpuDevice], entry: str) -> Sequence[GpuDevice]:
+    if number := re.match(r"\d{1,4}", entry):
+        return order[int(number[0]) : int(number[0]) + 1]
+    if not entry.startswith(("GPU-", "MIG-")):
+        return ()
+    prefix = entry[4:].partition("/")[0] if entry.startswith("MIG-GPU-") else entry
+    return [
+        device
+        for device in order
+        if any((part.uuid or "").startswith(prefix) for part in (device, *device.mig_slices))
+    ]

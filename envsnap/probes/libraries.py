@@ -1,0 +1,39 @@
+"""The CUDA, cuDNN, NCCL and OpenSSL libraries that processes have really loaded."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from envsnap.model.software import Cuda
+from envsnap.portable.facts.files import read_text
+
+_STEMS = (
+    *("libcuda", "libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse"),
+    *("libnccl", "libnvrtc", "libnvJitLink", "libnvshmem", "libnvidia-ml", "libnvidia-ptxjit"),
+    *("libamdhip", "librccl", "librocblas", "libMIOpen", "libssl", "libcrypto", "fips."),
+)
+
+
+def loaded_libraries(pids: Iterable[int]) -> set[str]:
+    """Paths as those processes see them. One that has ended, or is not ours, adds nothing."""
+    lines = (line for pid in pids for line in read_text(f"/proc/{pid}/maps", 32 << 20).split("\n"))
+    paths = {line[line.find("/") :].removesuffix(" (deleted)") for line in lines if ".so" in line}
+    return {path for path in paths if os.path.basename(path).startswith(_STEMS)}
+
+
+def with_loaded_libraries(cuda: Cuda, libraries: Iterable[str]) -> Cuda:
+    """The version in a loaded file's name outranks that of the wheel that is installed."""
+    loaded = tuple(sorted({*cuda.loaded_libraries, *libraries}))
+    return replace(
+        cuda,
+        loaded_libraries=loaded,
+        cudnn_version=version_in_name(loaded, "libcudnn") or cuda.cudnn_version,
+        nccl_version=version_in_name(loaded, "libnccl") or cuda.nccl_version,
+    )
+
+
+def version_in_name(paths: Iterable[str], stem: str) -> str | None:
+    matches = (re.search(rf"/{stem}\.so\.(\d+\.\d+[\d.]*)$", path) for path in paths)
+    return next((found[1] for found in matches if found), None)
