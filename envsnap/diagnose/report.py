@@ -1,0 +1,55 @@
+"""What is wrong with a pasted report itself."""
+
+import re
+
+from envsnap.diagnose.case import Case, Found, release
+
+
+def env_log_mismatch(case: Case) -> Found | None:
+    if case.snapshot.report is None:
+        return None
+    engine, evidence = case.snapshot.engine, []
+    listed = case.version(engine.name or "vllm") or engine.version
+    if listed and engine.logged_version and not _same_version(listed, engine.logged_version):
+        evidence.append(f"The environment says {listed}, and the log {engine.logged_version}")
+    names = [device.name for device in case.machine.gpu.devices if device.name]
+    others = [gpu for gpu in engine.logged_gpus if not any(_same_gpu(gpu, name) for name in names)]
+    if names and others:
+        evidence.append(f"The environment has {names[0]}, and the log {others[0]}")
+    if not evidence:
+        return None
+    return Found(
+        "The environment and the log come from different installs or machines",
+        tuple(evidence),
+        "Collect the environment again where it failed: in the same container and Python.",
+    )
+
+
+def _same_version(one: str, other: str) -> bool:
+    """A build's local part, a leading v and a missing .0 are spelling."""
+
+    def parts(version: str) -> tuple[tuple[int, ...], str]:
+        public = version.lower().partition("+")[0].partition(" ")[0]
+        return (*release(public), 0, 0, 0)[:4], re.sub(r"^v?[\d.]*|[-_.]", "", public)
+
+    return not (release(one) and release(other)) or parts(one) == parts(other)
+
+
+def _same_gpu(one: str, other: str) -> bool:
+    """By model number: tools differ in how much of the name they give."""
+    models = [
+        re.search(r"\b[A-Z]{0,2}\d{1,4}", name.upper().replace("_", " ")) for name in (one, other)
+    ]
+    return len({model[0] for model in models if model}) < 2
+
+
+def secret_in_report(case: Case) -> Found | None:
+    kinds = case.snapshot.report.exposed_secrets if case.snapshot.report else ()
+    if not kinds:
+        return None
+    return Found(
+        "The pasted report shows a secret",
+        tuple(f"It holds a secret of the kind: {kind}" for kind in kinds),
+        "Revoke it and make a new one. Editing the post is not enough: its history and "
+        "the e-mails that were sent keep the old text.",
+    )

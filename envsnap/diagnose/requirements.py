@@ -1,0 +1,51 @@
+"""Which installed versions break what other installed packages require."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from envsnap.model.machine import Machine
+from envsnap.model.software import Package
+from envsnap.text import normalized_name
+
+_REQUIREMENT = re.compile(r"([\w.-]{1,200}) ?(?:\[[^\]]{0,200}\])? ?\(?([<>=!~][^;)]{0,300})")
+
+
+class Conflict(NamedTuple):
+    needer: Package
+    needed: Package
+    wanted: str  # A range, such as ">=4.55,<5".
+
+    def __str__(self) -> str:
+        return (
+            f"{self.needer.name} {self.needer.version} requires {self.needed.name}{self.wanted}, "
+            f"but {self.needed.version} is installed"
+        )
+
+
+def conflicts(machine: Machine, needers: Iterable[Package]) -> Iterator[Conflict]:
+    installed = {package.name: package for package in machine.packages}
+    for needer in needers:
+        for requirement in needer.requires:
+            found = _REQUIREMENT.match(requirement)
+            if not found or "extra" in requirement.partition(";")[2]:
+                continue
+            needed, wanted = installed.get(normalized_name(found[1])), found[2].replace(" ", "")
+            if needed and not _satisfies(needed.version, wanted):
+                yield Conflict(needer, needed, wanted)
+
+
+def _satisfies(version: str, wanted: str) -> bool:
+    """A local part such as +cu128 is no conflict, and what cannot be read is no evidence."""
+    version, wanted = version.partition("+")[0], re.sub(r"\+[\w.]+", "", wanted)
+    if wanted == f"=={version}":
+        return True
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
+
+    try:
+        parsed, allowed = Version(version), SpecifierSet(wanted)
+    except ValueError:
+        return True
+    # A nightly or a vendor's build of a release stands for that release.
+    return allowed.contains(parsed, prereleases=True) or allowed.contains(parsed.base_version)
