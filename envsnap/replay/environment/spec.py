@@ -1,10 +1,25 @@
 """What to install, and what has been installed."""
 
 from pathlib import Path
+from typing import Literal
 
 from envsnap.model.record import Record
 from envsnap.model.software import CondaPackage
 from envsnap.replay.row import Row
+
+
+class Archive(Record, frozen=True):
+    """A wheel or an sdist, as an index lists it. Its addresses hold no credentials."""
+
+    filename: str
+    version: str
+    url: str
+    index: str | None = None
+    sha256: str | None = None
+    size: int | None = None
+    uploaded: str | None = None  # ISO 8601; for a local file, when it was last changed.
+    requires_python: str | None = None
+    yanked: bool = False
 
 
 class Pin(Record, frozen=True):
@@ -16,6 +31,7 @@ class Pin(Record, frozen=True):
     url: str | None = None  # A wheel or an sdist; with `commit`, a git repository.
     commit: str | None = None
     build: bool = False  # It must be built from source, in a container.
+    archive: Archive | None = None  # The very file, once it has been looked up.
 
 
 class EnvironmentSpec(Record, frozen=True):
@@ -24,6 +40,7 @@ class EnvironmentSpec(Record, frozen=True):
     conda: tuple[CondaPackage, ...] = ()
     patches: dict[str, bytes] = {}  # Files to replace, by path below site-packages.
     rows: tuple[Row, ...] = ()  # For the plan.
+    python_from: Literal["conda-forge", "uv"] = "conda-forge"
 
 
 class Environment(Record, frozen=True):
@@ -32,3 +49,4 @@ class Environment(Record, frozen=True):
     python: str
     python_dir: Path  # Holds bin/python3, and works wherever it is mounted.
     site_dir: Path  # The packages, as `uv pip install --target` lays them out.
+    has_conda_packages: bool = False  # Then `python_dir` holds the bundle's code too.

@@ -1,0 +1,202 @@
+"""What replays store: folders that appear whole or not at all, and are not pruned while in use.
+
+An entry is the folder `<cache>/<kind>/<key>`. Its users hold a shared lock on it, and pruning
+needs the exclusive one. The kernel drops a dead process's locks, so none goes stale.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from envsnap.files import cache_dir
+from envsnap.model.record import Record
+
+T = TypeVar("T")
+_LOCKS = ".locks"
+_PARTIAL = ".partial-"
+
+
+class Entry(Record, frozen=True):
+    kind: str
+    key: str
+    label: str
+    path: str
+    size_bytes: int
+    own_bytes: int  # In files that are linked from nowhere else.
+    last_used: float  # Seconds since the epoch.
+    in_use: bool
+
+
+def digest(*parts: object) -> str:
+    """A key for anything that msgspec can encode."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:24]
+
+
+def entry_path(kind: str, key: str) -> Path:
+    return cache_dir() / kind / key
+
+
+def _beside(kind: str, key: str, suffix: str) -> Path:
+    return cache_dir() / _LOCKS / kind / f"{key}.{suffix}"
+
+
+@contextmanager
+def _locked(path: Path, mode: int, waiting: Callable[[], None] | None = None) -> Iterator[bool]:
+    """Whether the lock is held. Without `waiting` it is tried once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "a+b") as file:
+        while True:
+            try:
+                fcntl.flock(file, mode | fcntl.LOCK_NB)
+                held = True
+            except BlockingIOError:
+                held = False
+            if held or waiting is None:
+                break
+            waiting()
+            time.sleep(0.05)
+        yield held
+
+
+@contextmanager
+def held(kind: str, key: str, label: str = "") -> Iterator[Path]:
+    """The entry's path, which need not exist, safe from pruning meanwhile."""
+    with _locked(_beside(kind, key, "use"), fcntl.LOCK_SH, lambda: None):
+        with suppress(OSError):  # A full disk must not stop the use of what is there.
+            _beside(kind, key, "label").write_text(label, encoding="utf-8", errors="replace")
+        yield entry_path(kind, key)
+
+
+@contextmanager
+def atomic_folder(destination: Path) -> Iterator[Path]:
+    """An empty folder that becomes `destination` if the block ends well, or else is removed."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f"{destination.name}{_PARTIAL}"
+    partial = Path(tempfile.mkdtemp(prefix=prefix, dir=destination.parent))
+    try:
+        yield partial
+        partial.chmod(0o755)  # The sandbox's user is not the owner.
+        partial.rename(destination)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def stored(
+    kind: str,
+    key: str,
+    fill: Callable[[Path], None],
+    label: str = "",
+    waiting: Callable[[], None] = lambda: None,
+) -> Iterator[Path]:
+    """The entry, held. If it is missing, one caller fills it while the others call `waiting`."""
+    with held(kind, key, label) as folder:
+        if not folder.is_dir():
+            with _locked(_beside(kind, key, "fill"), fcntl.LOCK_EX, waiting):
+                if not folder.is_dir():
+                    _remove_partial(folder)
+                    with atomic_folder(folder) as partial:
+                        fill(partial)
+        yield folder
+
+
+@contextmanager
+def unused(kind: str, key: str) -> Iterator[bool]:
+    """Whether nobody holds the entry. If so, nobody can until the block ends."""
+    with _locked(_beside(kind, key, "use"), fcntl.LOCK_EX) as free:
+        yield free
+
+
+def _remove_partial(folder: Path) -> None:
+    """What a killed process left."""
+    for path in folder.parent.glob(f"*{_PARTIAL}*"):
+        if path.name.startswith(folder.name + _PARTIAL):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def remove(kind: str, key: str) -> bool:
+    """Remove the entry unless it is in use, and say whether that was done."""
+    folder = entry_path(kind, key)
+    with unused(kind, key) as free:
+        if free:
+            # Renamed first, so that an interrupted removal leaves no half of an entry.
+            with suppress(FileNotFoundError):
+                folder.rename(folder.with_name(f"{key}{_PARTIAL}{time.time_ns()}"))
+            _remove_partial(folder)
+            _beside(kind, key, "label").unlink(missing_ok=True)
+        return free
+
+
+def file_stats(folder: Path) -> Iterator[os.stat_result]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                yield os.lstat(os.path.join(parent, name))
+
+
+def total_bytes() -> int:
+    """The cache's size, with each hard-linked file counted once."""
+    return sum({stat.st_ino: stat.st_size for stat in file_stats(cache_dir())}.values())
+
+
+def _entry(kind: str, key: str) -> Entry:
+    folder, note = entry_path(kind, key), _beside(kind, key, "label")
+    label, last_used = "", 0.0
+    with suppress(OSError):
+        last_used = folder.stat().st_mtime
+    with suppress(OSError):
+        label, last_used = note.read_text("utf-8", "replace"), note.stat().st_mtime
+    stats = [
+        stat
+        for path in folder.parent.iterdir()
+        if path.name.partition(_PARTIAL)[0] == key
+        for stat in file_stats(path)
+    ]
+    size = sum(stat.st_size for stat in stats)
+    own = sum(stat.st_size for stat in stats if stat.st_nlink == 1)
+    with unused(kind, key) as free:
+        label = label if folder.is_dir() else f"unfinished: {label}"
+        return Entry(kind, key, label, str(folder), size, own, last_used, in_use=not free)
+
+
+def entries() -> list[Entry]:
+    """Everything stored, the least recently used first.
+
+    Only kinds that were ever held count, so a cache folder chosen badly loses no other files.
+    """
+    kinds = [path.name for path in (cache_dir() / _LOCKS).glob("*")]
+    found = {
+        (kind, path.name.partition(_PARTIAL)[0])
+        for kind in kinds
+        for path in (cache_dir() / kind).glob("*")
+        if path.is_dir() and not path.is_symlink()
+    }
+    return sorted((_entry(*name) for name in found), key=lambda e: (e.last_used, e.kind, e.key))
+
+
+def recall(question: object, shape: type[T]) -> T | None:
+    """What `remember` stored for an equal question."""
+    try:
+        stored_answer = (entry_path("stores", "answers") / digest(question)).read_bytes()
+        return msgspec.json.decode(stored_answer, type=shape)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def remember(question: object, answer: T) -> T:
+    """Keep an index's answer, so that the next replay needs no network."""
+    with suppress(OSError), held("stores", "answers", "what indexes answered") as folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            Path(scratch, "answer").write_bytes(msgspec.json.encode(answer))
+            Path(scratch, "answer").replace(folder / digest(question))
+    return answer

@@ -1,0 +1,106 @@
+"""From a spec to folders in the cache, which appear whole or not at all."""
+
+import errno
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from envsnap.replay.cache import digest, held, stored
+from envsnap.replay.environment.catalog import Catalog
+from envsnap.replay.environment.child import Caps
+from envsnap.replay.environment.install import Builder, apply_patches, install_wheels
+from envsnap.replay.environment.pages import local_path
+from envsnap.replay.environment.python import install_python, python_key
+from envsnap.replay.environment.spec import Environment, EnvironmentSpec, Pin
+from envsnap.replay.environment.uv import disk_full
+from envsnap.replay.errors import Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
+from envsnap.text import counted, human_size
+
+
+def _identity(pin: Pin) -> object:
+    """What decides a pin's files."""
+    if pin.archive is None:
+        return pin
+    if pin.archive.sha256:
+        return pin.name, pin.archive.sha256
+    changed = None
+    if path := local_path(pin.archive.url):
+        with suppress(OSError):
+            changed = path.stat().st_mtime_ns
+    return pin.archive.url, changed
+
+
+def _site_key(spec: EnvironmentSpec) -> str:
+    pins = [_identity(pin) for pin in sorted(spec.pins, key=lambda pin: pin.name)]
+    patches = {path: hashlib.sha256(data).hexdigest() for path, data in spec.patches.items()}
+    return digest(spec.python.rpartition(".")[0], pins, patches)
+
+
+def _site_label(spec: EnvironmentSpec) -> str:
+    engines = [f"{p.name} {p.version}" for p in spec.pins if p.name in ("vllm", "sglang", "torch")]
+    count = counted(len(spec.pins), "package")
+    return ", ".join([f"Python {spec.python}", count, *sorted(engines, reverse=True)])
+
+
+def _build(spec: EnvironmentSpec, progress: Progress, builder: Builder | None) -> None:
+    caps = Caps()
+    catalog = Catalog(caps)
+    size = sum(pin.archive.size or 0 for pin in spec.pins if pin.archive)
+
+    def fill_python(folder: Path) -> None:
+        with progress.step(f"Installing Python {spec.python}"):
+            install_python(spec, folder, catalog)
+
+    def fill_site(folder: Path) -> None:
+        caps.check_download(size)
+        most = f" (at most {human_size(size)} to download)" if size else ""
+        with progress.step(f"Installing {counted(len(spec.pins), 'package')}{most}"):
+            install_wheels(spec.pins, spec.python, folder, catalog, builder)
+            apply_patches(spec.patches, folder)
+
+    def store_python() -> None:
+        with stored("pythons", python_key(spec), fill_python, _python_label(spec), caps.check):
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        python = pool.submit(store_python)
+        try:
+            with stored("environments", _site_key(spec), fill_site, _site_label(spec), caps.check):
+                python.result()
+        finally:
+            caps.cancel()
+
+
+def _python_label(spec: EnvironmentSpec) -> str:
+    conda = f", with {counted(len(spec.conda), 'conda package')}" if spec.conda else ""
+    return f"Python {spec.python}{conda}"
+
+
+@contextmanager
+def built(
+    spec: EnvironmentSpec,
+    options: ReplayOptions,
+    progress: Progress,
+    builder: Builder | None = None,
+) -> Iterator[Environment]:
+    """The environment, which is not pruned meanwhile. One that is stored needs no network.
+
+    Raises NotInstallable, IndexDown, or CannotRun for a cap or a full disk.
+    """
+    if "source-builds" not in options.allow and any(pin.build for pin in spec.pins):
+        raise Refused("building from source needs --allow source-builds")
+    with ExitStack() as holding:
+        try:
+            python = holding.enter_context(held("pythons", python_key(spec), _python_label(spec)))
+            site = holding.enter_context(held("environments", _site_key(spec), _site_label(spec)))
+            if not (python.is_dir() and site.is_dir()):
+                _build(spec, progress, builder)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise disk_full("building the environment") from None
+        yield Environment(spec.python, python, site, has_conda_packages=bool(spec.conda))

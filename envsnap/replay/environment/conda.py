@@ -1,0 +1,122 @@
+"""conda-forge, the one conda channel that is allowed: for Pythons, and for conda environments."""
+
+import json
+import os
+import platform
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from envsnap.model.machine import Machine
+from envsnap.model.software import CondaPackage, Package
+from envsnap.replay.cache import held, recall, remember
+from envsnap.replay.environment.catalog import Catalog
+from envsnap.replay.environment.child import Finished, run_child
+from envsnap.replay.environment.errors import IndexDown
+from envsnap.replay.environment.uv import complaint, failure
+from envsnap.replay.row import Row
+from envsnap.text import counted, normalized_name
+
+Build = tuple[str, str, str]  # Name, version and build string.
+_WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+!-]{0,127}")
+_FORGE = re.compile(r"(^|/)conda-forge(/(noarch|linux-\w+))?/?$")
+_CONDA_NAMES = {"torch": "pytorch", "tables": "pytables", "opencv-python": "py-opencv"}
+
+
+def _channel() -> str:
+    return os.environ.get("ENVSNAP_CONDA_CHANNEL") or "conda-forge"
+
+
+def _ask(catalog: Catalog, **request: object) -> Finished:
+    machine = platform.machine()
+    request |= {"channel": _channel(), "platform": f"linux-{machine.replace('x86_64', '64')}"}
+    with held("stores", "conda", "unpacked conda packages, which Pythons link to") as store:
+        argv = [sys.executable, "-m", "envsnap.replay.environment.conda_child"]
+        env = os.environ | catalog.settings.network_env()
+        given = json.dumps(request | {"store": str(store)}).encode()
+        return run_child(argv, env, catalog.caps, given)
+
+
+def builds(
+    names: Sequence[str], catalog: Catalog, enough: Callable[[list[Build]], bool]
+) -> list[Build]:
+    """What the channel has of `names`. It is asked only if its last answer is not `enough`."""
+    question = ("conda", _channel(), platform.machine(), sorted(names))
+    old = recall(question, list[Build])
+    if old is not None and enough(old):
+        return old
+    done = _ask(catalog, names=names)
+    if done.ok:
+        return remember(question, msgspec.json.decode(done.output, type=list[Build]))
+    if old is None:
+        raise IndexDown(f"cannot read conda-forge: {complaint(done.errors)}")
+    return old
+
+
+def install(
+    python: str, packages: Sequence[CondaPackage], prefix: Path, final: Path, catalog: Catalog
+) -> None:
+    """Exactly `packages`, or else `python` and what it needs. No package's scripts are run."""
+    exact = any(package.name == "python" for package in packages)
+    specs = [f"{package.name} =={package.version} {package.build}" for package in packages]
+    if not exact:
+        # From 3.13 on, each version has a free-threaded build too.
+        minor = int(python.split(".")[1])
+        specs.append(f"python =={python} {f'*_cp3{minor}' if minor >= 13 else '*_cpython'}")
+    done = _ask(catalog, specs=specs, exact=exact, prefix=str(prefix), final_prefix=str(final))
+    if not done.ok:
+        raise failure(f"installing Python {python} from conda-forge", done.errors)
+
+
+def _key(package: CondaPackage) -> Build:
+    return package.name, package.version, package.build or ""
+
+
+def choose_conda(machine: Machine, catalog: Catalog) -> tuple[tuple[CondaPackage, ...], list[Row]]:
+    """The recorded conda packages if conda-forge has every one, and otherwise none.
+
+    A part would not do: the rest would have to be resolved, and builds of two channels do not mix.
+    """
+    recorded = machine.conda_packages
+    python = next((package for package in recorded if package.name == "python"), None)
+    if not (python and machine.packages_complete and python.version == machine.python.version):
+        return (), []
+    wanted = {_key(package) for package in recorded}
+    lacking = [
+        package.name
+        for package in recorded
+        if not (_FORGE.search(package.channel or "") and all(map(_WORD.fullmatch, _key(package))))
+    ]
+    if not lacking:
+        names = [package.name for package in recorded]
+        listed = set(builds(names, catalog, lambda found: wanted <= set(found)))
+        lacking = [package.name for package in recorded if _key(package) not in listed]
+    count = counted(len(recorded), "package")
+    if not lacking:
+        exact = tuple(CondaPackage(*_key(package), "conda-forge") for package in recorded)
+        return exact, [Row("conda", count, count, "the same builds, from conda-forge")]
+    examples = ", ".join(lacking[:5]) + (", ..." if lacking[5:] else "")
+    why = (
+        f"conda-forge lacks the recorded builds of {examples}; Python packages come as wheels of "
+        "the same versions, and conda's other libraries and programs are left out"
+    )
+    return (), [Row("conda", count, "wheels", why, gap=_built_by_conda(machine))]
+
+
+def _built_by_conda(machine: Machine) -> bool:
+    """Whether conda gave more than a Python and its installers."""
+    bare = {"pip", "setuptools", "wheel", "packaging"}
+    tools = any(re.match("cuda|libcu|nccl|mkl|gcc|gxx", p.name) for p in machine.conda_packages)
+    return tools or any(p.origin == "conda" and p.name not in bare for p in machine.packages)
+
+
+def provides(conda: Sequence[CondaPackage], package: Package) -> bool:
+    """Whether installing `conda` installs `package`. Its name there may be another."""
+    if not conda or package.origin != "conda":
+        return False
+    name = _CONDA_NAMES.get(package.name, package.name)
+    namesakes = [p for p in conda if normalized_name(p.name) == name]
+    return all(package.version.startswith(p.version) for p in namesakes)

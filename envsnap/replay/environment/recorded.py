@@ -1,0 +1,158 @@
+"""Each recorded package as itself, or as a substitute that the plan names."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from envsnap.model.software import Package
+from envsnap.replay.environment import direct, find, vllm_builds
+from envsnap.replay.environment.catalog import side_by_side
+from envsnap.replay.environment.errors import IndexDown, NotInstallable
+from envsnap.replay.environment.selection import LEFT_OUT, Lookup, Selection, package_field
+from envsnap.replay.environment.spec import Pin
+from envsnap.replay.environment.wheels import is_name, parse_version
+from envsnap.replay.options import Guard
+from envsnap.replay.row import Row
+from envsnap.text import one_line
+
+_FROM_ELSEWHERE = ("url", "git", "editable")
+
+
+class Choice(NamedTuple):
+    pin: Pin | None
+    rows: Sequence[Row] = ()
+    same_code: bool = True
+
+
+def _row(package: Package, pin: Pin | None, why: str, *, gap: bool = False) -> Row:
+    replayed = pin.version if pin else LEFT_OUT
+    return Row(package_field(package.name), package.version, replayed, why, gap=gap)
+
+
+def _guarded(package: Package, pin: Pin, guards: Sequence[Guard], lookup: Lookup) -> Choice | str:
+    """The pin if its guards are lifted, and otherwise how to lift them."""
+    source = f"{pin.url} at {pin.commit[:12]}" if pin.commit else pin.url
+    if not lookup.allow.issuperset(guards):
+        flags = " ".join(f"--allow {guard}" for guard in guards)
+        return f"{flags} would {'build' if pin.build else 'install'} {source}"
+    why = f"built in a container from {source}" if pin.build else f"from {source}"
+    field = package_field(package.name)
+    rows = [Row(field, package.version, pin.version, why, attention=True, needs=g) for g in guards]
+    return Choice(pin, rows or [_row(package, pin, why)])
+
+
+def _vllm_commit(package: Package, version: Version, lookup: Lookup) -> Choice | None:
+    build = vllm_builds.parse_build(version)
+    stated = package.commit if vllm_builds.COMMIT.fullmatch(package.commit or "") else None
+    # A checkout may have moved on since its version was written down at installation.
+    commit = stated or build.commit
+    if commit is None or not (
+        build.commit or version.is_devrelease or package.origin in _FROM_ELSEWHERE
+    ):
+        return None
+    pin = vllm_builds.commit_wheel(commit, build.variant, lookup)
+    why = f"vLLM's wheel of commit {commit[:12]}"
+    unknown_edits = build.edited and package.origin != "editable"
+    if unknown_edits:
+        why += "; the recorded build had uncommitted changes, which it lacks"
+    return Choice(pin, [_row(package, pin, why, gap=unknown_edits)])
+
+
+def _from_index(package: Package, pin: Pin) -> Choice:
+    notes = [f"from {pin.index_url or pin.url}"] if pin.index_url or pin.url else []
+    if pin.archive and pin.archive.yanked:
+        notes.append("yanked from the index, but still served, so installed as recorded")
+    if package.origin == "system":
+        notes.append("the index's wheel, in place of the distribution's build")
+    return Choice(pin, [_row(package, pin, "; ".join(notes))] if notes else [])
+
+
+def _itself(
+    package: Package, version: Version, lookup: Lookup, beside: Sequence[str]
+) -> Choice | list[str]:
+    """The recorded code, or the reasons why it cannot be had."""
+    reasons = []
+    try:
+        if package.name == "vllm" and (of_commit := _vllm_commit(package, version, lookup)):
+            return of_commit
+    except (IndexDown, NotInstallable) as error:
+        reasons.append(error.what)
+    if package.origin in _FROM_ELSEWHERE:
+        addressed = direct.from_address(package, lookup)
+        kind = "an editable checkout" if package.origin == "editable" else "installed from a place"
+        outcome = _guarded(package, *addressed, lookup) if addressed else None
+        if isinstance(outcome, Choice):
+            return outcome
+        return [*reasons, outcome or f"it was {kind} that cannot be fetched here"]
+    if reasons:
+        return reasons
+    try:
+        if pin := find.exact(package.name, version, lookup, beside):
+            return _from_index(package, pin)
+    except IndexDown as error:
+        lookup.catalog.files(package.name)  # If it is the maintainer's index that is down, stop.
+        return [error.what]
+    reasons.append(find.why_missing(package.name, version, lookup))
+    if sdist := direct.from_sdist(package.name, version, lookup):
+        outcome = _guarded(package, sdist, ["source-builds"], lookup)
+        if isinstance(outcome, Choice):
+            return outcome
+        reasons.append("--allow source-builds would build its sdist")
+    return reasons
+
+
+def _substitute(package: Package, version: Version | None, why: str, lookup: Lookup) -> Choice:
+    pin = find.nearest(package.name, version, lookup)
+    same_release = bool(pin and version and parse_version(pin.version) == Version(version.public))
+    if package.origin == "editable" and not (same_release or package.url or package.name == "vllm"):
+        pin = None  # The reporter's own project; a namesake on the index is a stranger's.
+    if pin:
+        why += "; the index's build of that release" if same_release else "; the nearest release"
+        why += " is the substitute"
+    return Choice(pin, [_row(package, pin, why, gap=True)], same_release)
+
+
+def choose_package(package: Package, lookup: Lookup, beside: Sequence[str] = ()) -> Choice:
+    version = parse_version(package.version)
+    if not is_name(package.name):
+        field = package_field(one_line(package.name, 60))
+        row = Row(field, one_line(package.version, 60), LEFT_OUT, "not a package name", gap=True)
+        return Choice(None, [row], same_code=False)
+    if version is None:
+        row = Row(
+            package_field(package.name),
+            one_line(package.version, 60),
+            LEFT_OUT,
+            gap=True,
+            why="not a version that an index could have",
+        )
+        return Choice(None, [row], same_code=False)
+    outcome = _itself(package, version, lookup, beside)
+    if isinstance(outcome, Choice):
+        return outcome
+    return _substitute(package, version, "; ".join(outcome), lookup)
+
+
+def select_recorded(packages: Sequence[Package], lookup: Lookup) -> Selection:
+    """Nothing is resolved: a conflict among the recorded packages may be the very bug."""
+    unique = {package.name: package for package in reversed(packages)}
+    # A special build of vLLM or torch comes first, since its index has its helpers too.
+    leaders = [p for p in unique.values() if p.name in ("vllm", "torch") and "+" in p.version]
+    choices: dict[str, Choice] = {}
+    beside: list[str] = []
+    for package in sorted(leaders, key=lambda p: p.name != "vllm"):
+        choices[package.name] = choice = choose_package(package, lookup, beside)
+        beside += [choice.pin.index_url] if choice.pin and choice.pin.index_url else []
+    rest = [package for package in unique.values() if package.name not in choices]
+    found = side_by_side(lambda package: choose_package(package, lookup, beside), rest)
+    choices |= {package.name: choice for package, choice in zip(rest, found, strict=True)}
+
+    selection = Selection()
+    for name, choice in sorted(choices.items()):
+        selection.rows += choice.rows
+        if choice.pin:
+            selection.pins[name] = choice.pin
+        if not choice.same_code:
+            selection.replaced.add(name)
+    return selection

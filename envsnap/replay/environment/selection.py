@@ -1,0 +1,41 @@
+"""The packages chosen so far, and what the plan says about them."""
+
+from dataclasses import dataclass, field
+
+from envsnap.replay.environment.catalog import Catalog
+from envsnap.replay.environment.spec import Archive, Pin
+from envsnap.replay.environment.wheels import Target
+from envsnap.replay.options import Guard
+from envsnap.replay.row import Row
+
+# "envsnap" on the default index is an unrelated project, and a replay has no use for this one.
+NEVER_INSTALLED = ("envsnap", "vllm-envsnap")
+LEFT_OUT = "left out"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What every search for a package needs."""
+
+    catalog: Catalog
+    target: Target
+    allow: frozenset[Guard] = frozenset()
+
+
+@dataclass
+class Selection:
+    pins: dict[str, Pin] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    # Packages that are not the recorded code, so that the recorded patches do not fit them.
+    replaced: set[str] = field(default_factory=set)
+
+    def drop_rows(self, name: str) -> None:
+        self.rows = [row for row in self.rows if row.field != package_field(name)]
+
+
+def package_field(name: str) -> str:
+    return f"packages.{name}"
+
+
+def pin_of(name: str, wheel: Archive, index_url: str | None = None) -> Pin:
+    return Pin(name, wheel.version, index_url, archive=wheel)

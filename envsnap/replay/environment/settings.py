@@ -1,0 +1,130 @@
+"""The maintainer's own indexes, proxy and certificates, from the settings of uv and of pip."""
+
+import base64
+import configparser
+import netrc
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from http.client import HTTPResponse
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from envsnap import net
+from envsnap.model.record import Record
+from envsnap.replay.environment.child import Caps
+from envsnap.replay.environment.uv import complaint, run_uv
+from envsnap.replay.errors import CannotRun
+
+
+class Settings(Record, frozen=True):
+    """Addresses here may hold credentials, so they go into no pin, row or environment."""
+
+    default_index: str | None
+    extra_indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    pooled: bool = False  # As pip does. With uv, the first index that has a name owns it.
+    customised: bool = False  # `default_index` is not uv's own default.
+    ca_file: str | None = None
+    proxy: str | None = None
+
+    @property
+    def indexes(self) -> tuple[str, ...]:
+        return (*self.extra_indexes, *filter(None, [self.default_index]))
+
+    def network_env(self) -> dict[str, str]:
+        """pip's settings, in the variables that the other downloaders read."""
+        env = {"SSL_CERT_FILE": self.ca_file} if self.ca_file else {}
+        if self.proxy:
+            env |= dict.fromkeys(("http_proxy", "https_proxy"), self.proxy)
+            env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.proxy)
+        return env
+
+    def request(
+        self, url: str, headers: Mapping[str, str], timeout: float = 30
+    ) -> AbstractContextManager[HTTPResponse]:
+        return net.request(url, headers, timeout=timeout)
+
+    def authorization(self, url: str) -> dict[str, str]:
+        """The header for `url`, if one of these addresses or .netrc has a login for its host."""
+        origin = urlsplit(url)[:2]
+        login = None
+        for known in (*self.indexes, *self.find_links):
+            parts = urlsplit(known)
+            if parts.username and urlsplit(without_login(known))[:2] == origin:
+                login = unquote(parts.username), unquote(parts.password or "")
+        with suppress(OSError, netrc.NetrcParseError):
+            machine = netrc.netrc(os.environ.get("NETRC")).hosts.get(urlsplit(url).hostname or "")
+            login = login or (machine and (machine[0], machine[2] or ""))
+        if not login:
+            return {}
+        return {"Authorization": "Basic " + base64.b64encode(":".join(login).encode()).decode()}
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return url.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+
+
+def _as_url(place: str) -> str:
+    return place if "://" in place else Path(os.path.expanduser(place)).absolute().as_uri()
+
+
+def _pip_settings() -> dict[str, str]:
+    """What `pip install` would use: later files win over earlier ones, and variables over all."""
+    chosen, home = os.environ.get("PIP_CONFIG_FILE"), os.path.expanduser("~")
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+    files = [*(f"{folder}/pip/pip.conf" for folder in shared), "/etc/pip.conf"]
+    if not (chosen and os.path.exists(chosen)):
+        personal = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+        files += [f"{home}/.pip/pip.conf", f"{personal}/pip/pip.conf"]
+    files += [f"{sys.prefix}/pip.conf", *filter(None, [chosen])]
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read([] if chosen == os.devnull else files, encoding="utf-8")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        # The error's own text quotes the line, which may hold a password.
+        raise CannotRun(f"cannot read {getattr(error, 'source', 'pip.conf')}") from None
+    found = [pair for s in ("global", "install") if s in parser for pair in parser.items(s)]
+    found += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in found if value}
+
+
+def _uv_settings(caps: Caps, *flags: str) -> dict[str, list[str]]:
+    """uv's addresses by option. uv is asked, because only it knows where all its settings are."""
+    arguments = ["pip", "compile", os.devnull, "--offline", "--no-header", *flags]
+    arguments += ["--emit-index-url", "--emit-find-links", f"--python={sys.executable}"]
+    bare = dict.fromkeys(("UV_INDEX_URL", "UV_DEFAULT_INDEX"), "") if flags else {}
+    done = run_uv(arguments, caps, bare)
+    if not done.ok:
+        raise CannotRun(f"uv cannot read its settings: {complaint(done.errors)}")
+    found: dict[str, list[str]] = {}
+    for line in done.output.splitlines():
+        option, _, place = line.partition(" ")
+        found.setdefault(option.removeprefix("--"), []).append(place)
+    return found
+
+
+def read_settings(caps: Caps) -> Settings:
+    """uv's default index wins over pip's if both were chosen. Extra places add up."""
+    pip, uv = _pip_settings(), _uv_settings(caps)
+    default = next(iter(uv.get("index-url", [])), None)
+    customised = [default] != _uv_settings(caps, "--no-config").get("index-url")
+    if not customised and "index-url" in pip:
+        default, customised = pip["index-url"].strip(), True
+    pip_extras = pip.get("extra-index-url", "").split()
+    extras = [*uv.get("extra-index-url", []), *pip_extras]
+    links = [*uv.get("find-links", []), *pip.get("find-links", "").split()]
+    if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        default, extras = None, []
+    ca_file = pip.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
+    return Settings(
+        default_index=default and _as_url(default).rstrip("/"),
+        extra_indexes=tuple(dict.fromkeys(_as_url(place).rstrip("/") for place in extras)),
+        find_links=tuple(dict.fromkeys(map(_as_url, links))),
+        pooled=bool(pip_extras) and "extra-index-url" not in uv,
+        customised=customised,
+        ca_file=os.environ.get("SSL_CERT_FILE") or ca_file,
+        proxy=pip.get("proxy"),
+    )

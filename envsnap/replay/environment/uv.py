@@ -1,0 +1,87 @@
+"""Calling uv so that it builds nothing, and starts no Python but envsnap's own."""
+
+import os
+import platform
+import re
+import sys
+from collections.abc import Mapping, Sequence
+
+from uv import find_uv_bin
+
+from envsnap.replay.cache import entry_path, held
+from envsnap.replay.environment.child import Caps, Finished, run_child
+from envsnap.replay.environment.errors import IndexDown, NotInstallable
+from envsnap.replay.errors import CannotRun
+from envsnap.text import one_line
+
+# uv's other variables would change what is installed, or where.
+_KEPT = re.compile(
+    r"UV_(INDEX|DEFAULT_INDEX|EXTRA_INDEX|FIND_LINKS|NO_INDEX|CONFIG_FILE|NO_CONFIG|OFFLINE|HTTP_"
+    r"|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING|CREDENTIALS|CONCURRENT_|PYTHON_INSTALL_MIRROR)"
+)
+_DISK_FULL = ("No space left on device", "Disk quota exceeded", "os error 28", "os error 122")
+_NETWORK = re.compile(
+    r"error sending request|request failed|http status|status (client|server) error|timed? ?out"
+    r"|connection|body|network|end of file|unexpected (eof|bufError)|hash mismatch|credentials",
+    re.IGNORECASE,
+)
+_BAD_PACKAGE = re.compile(
+    r"no solution found|wheel is invalid|failed to extract|metadata|does not match|incompatible"
+    r"|compatible with|zip|dist-info",
+    re.IGNORECASE,
+)
+
+
+def run_uv(
+    arguments: Sequence[str], caps: Caps, extra_env: Mapping[str, str], given: str = ""
+) -> Finished:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("UV_") or _KEPT.match(name)
+    }
+    env |= {
+        "UV_CACHE_DIR": str(entry_path("stores", "uv")),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_NO_WRAP": "1",
+        **extra_env,
+    }
+    with held("stores", "uv", "unpacked wheels, which environments link to"):
+        argv = [find_uv_bin(), "--color=never", "--no-progress", *arguments]
+        return run_child(argv, env, caps, given.encode())
+
+
+def target_arguments(python: str, glibc_minor: int = 40) -> list[str]:
+    """Describe the target to uv, which would otherwise start its Python to ask."""
+    known = 17 if glibc_minor < 28 else 28 if glibc_minor < 31 else min(glibc_minor, 40)
+    return [
+        f"--python={sys.executable}",
+        f"--python-version={python}",
+        f"--python-platform={platform.machine()}-manylinux_2_{known}",
+        "--no-build",
+    ]
+
+
+def complaint(errors: str) -> str:
+    """An installer's last error, on one line and without credentials."""
+    start = re.search(r"^\s*(error:|×)", errors, re.MULTILINE)
+    said = errors[start.end() :] if start else errors[-600:]
+    return one_line(re.sub(r"://[^/\s@]{1,4096}@", "://", said), 600)
+
+
+def disk_full(doing: str) -> CannotRun:
+    advice = "Run `envsnap cache prune`, or point ENVSNAP_CACHE_DIR at a larger disk."
+    return CannotRun(f"{doing} failed: the disk is full", advice)
+
+
+def failure(doing: str, errors: str) -> CannotRun:
+    """The error for what an installer printed. When in doubt, it blames no version."""
+    said = complaint(errors)
+    what = f"{doing} failed: {said}"
+    if any(sign in errors for sign in _DISK_FULL):
+        return disk_full(doing)
+    # Addresses, file names and package names can hold any word.
+    prose = re.sub(r"`[^`]*`|\S+://\S+", " ", said)
+    if "No solution found" not in prose and _NETWORK.search(prose):
+        return IndexDown(what)
+    return NotInstallable(what) if _BAD_PACKAGE.search(prose) else CannotRun(what)
