@@ -26,8 +26,10 @@ class Job(Record, frozen=True):
     requests: tuple[Request, ...] = ()
     check: str | None = None  # The maintainer's shell line.
     stall: float | None = None
+    settle: float = 1.0  # How long a healthy server is watched before it is stopped.
     home_read_only: bool = False
     refuse_md5: bool = False
+    md5_error: str = "UnsupportedDigestmodError"  # Some builds of Python raise ValueError.
     ulimits: dict[str, int] = {}
 
 
@@ -72,11 +74,16 @@ class Ended(Record, frozen=True):
     oom_killed: bool = False
     timed_out: bool = False
     image_digest: str | None = None
+    problem: str | None = None  # Why the sandbox, and not the command, failed.
 
 
 class Runtime(Protocol):
     name: str
     remote: bool  # It builds the environment, fetches the model and picks GPUs by itself.
+
+    @property
+    def runs_images(self) -> bool:
+        """If not, it needs a `spec` even for a run that was recorded in an image."""
 
     def rows(self, sandbox: Sandbox) -> list[Row]:
         """Its part of the plan: the OS it gives, and each guard or limit that it cannot keep."""

@@ -1,0 +1,9 @@
+# The system below a replay on Debian or Ubuntu. Python and its packages are mounted, not baked in.
+ARG BASE
+FROM ${BASE}
+ARG COMPILER=no
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      ca-certificates curl libgomp1 libnuma1 \
+      $([ "$COMPILER" = no ] || echo g++ gcc git libc6-dev make) \
+ && rm -rf /var/lib/apt/lists/*

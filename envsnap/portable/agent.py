@@ -1,0 +1,299 @@
+"""Runs a replay's command inside the sandbox, and reports what became of it.
+
+It is started with `-I -S`, so none of the bundle's packages is loaded into it. Its stage is a
+folder with `job.json`, the recorded files, and the start-up hook.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from typing import IO, Any
+
+from . import agent_processes as processes
+from .agent_setup import lay_out, limit_this_process, variables
+from .agent_stream import Stream
+from .send import send_all
+from .server import is_healthy
+from .stall import StallWatch
+
+_TICK = 0.05
+_DYING_QUIET_SECONDS = 15  # An unhealthy server that has been silent for this long is not dying.
+_DYING_SECONDS = 90
+_ERROR_QUIET_SECONDS = 2  # vLLM answers 500 first, and logs why, or dies, a moment later.
+_DRAIN_SECONDS = 5
+_KEPT_LOG_BYTES = 2**24
+_CHECK_OUTPUT_BYTES = 2**14
+
+
+class Problem(Exception):
+    """The run says nothing about the bug."""
+
+
+class Over(Exception):
+    """The run must end now."""
+
+    def __init__(self, ending: str) -> None:
+        self.ending = ending
+
+
+class Run:
+    def __init__(self, job: dict[str, Any], stage: str, stream: Stream, notes: str) -> None:
+        self._job, self._stream = job, stream
+        self._stacks_file = os.path.join(notes, "stacks")
+        self._log_file = os.path.join(notes, "log")
+        for path in (self._stacks_file, self._log_file):
+            open(path, "w").close()
+        self._env = variables(job, stage, self._stacks_file)
+        self._began = self._last_output = time.monotonic()
+        self._watch = StallWatch(job["stall"], job["port"]) if job["stall"] else None
+        if self._watch:
+            self._watch.environ = self._env
+        self._statuses: dict[int, int] = {}
+        self._waiting: set[int] = set()
+        self._answered_badly = False
+        self._interrupted = False
+        self._output: int | None = None
+        self._children: list[subprocess.Popen[bytes]] = []
+
+    def to_the_end(self) -> int:
+        """The exit status that a person would expect."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._interrupt)
+        oom_kills = processes.oom_kills()
+        command = self._start()
+        ending, check = "exited", None
+        try:
+            if self._job["port"]:
+                check = self._serve(command)
+            else:
+                while command not in self._statuses:
+                    self._tick()
+            if command not in self._statuses:
+                ending = "stopped"
+            else:
+                self._drain()
+                if not self._job["port"]:
+                    check = self._check(ENVSNAP_EXIT_CODE=str(self._statuses[command]))
+        except Over as over:
+            ending = over.ending
+            if ending != "interrupted" and self._job["stall"]:
+                for stack in processes.stacks(self._stacks_file):
+                    self._stream.event("stack", **stack)
+        status = self._statuses.get(command)
+        self._stream.event(
+            "ended",
+            ending=ending,
+            status=status,
+            oom_killed=self._job["own_cgroup"] and processes.oom_kills() > oom_kills,
+            seconds=round(time.monotonic() - self._began, 3),
+        )
+        if ending not in ("exited", "stopped"):
+            return 124
+        return (128 - status if status < 0 else status) if status else check or 0
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
+
+    def _start(self) -> int:
+        if self._job["port"] and _is_taken(self._job["port"]):
+            raise Problem(f"port {self._job['port']} is in use by another program")
+        self._output, write_end = os.pipe()
+        try:
+            pid = self._spawn(self._job["argv"], self._env, write_end, limited=True)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise Problem(f"cannot start {self._job['argv'][0]}: {reason}") from None
+        finally:
+            os.close(write_end)
+        self._stream.event("started")
+        return pid
+
+    def _spawn(
+        self, argv: list[str], env: dict[str, str], output: int | IO[bytes], limited: bool = False
+    ) -> int:
+        child = subprocess.Popen(
+            argv,
+            env=env,
+            cwd=self._job["cwd"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=(lambda: limit_this_process(self._job)) if limited else None,
+        )
+        self._children.append(child)  # A Popen that is dropped would reap its process itself.
+        return child.pid
+
+    def _tick(self, watch: bool = True) -> None:
+        """Pass output on, note who has exited, and raise Over if the run must end."""
+        sources = [] if self._output is None else [self._output]
+        if self._job["lifeline"]:
+            sources.append(0)
+        ready = select.select(sources, [], [], _TICK)[0]
+        if self._output in ready:
+            self._relay(self._output)
+        self._reap()
+        # Standard input closes when whoever started the agent is gone, even by SIGKILL.
+        if self._interrupted or (0 in ready and not os.read(0, 4096)):
+            raise Over("interrupted")
+        if time.monotonic() - self._began > self._job["timeout"]:
+            raise Over("timeout")
+        if watch and self._watch and self._watch.stalled(len(self._waiting)):
+            raise Over("stalled")
+
+    def _relay(self, output: int) -> None:
+        data = os.read(output, 2**16)
+        if not data:
+            self._output = None
+            return
+        self._last_output = time.monotonic()
+        self._stream.output(data)
+        if self._watch:
+            self._watch.saw_output(data)
+        if self._job["check"]:
+            with contextlib.suppress(OSError), open(self._log_file, "ab") as log:
+                if log.tell() < _KEPT_LOG_BYTES:
+                    log.write(data)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, how = ended
+                if any(child.pid == pid for child in self._children):
+                    killed = os.WIFSIGNALED(how)
+                    self._statuses[pid] = -os.WTERMSIG(how) if killed else os.WEXITSTATUS(how)
+
+    def _drain(self) -> None:
+        """Workers may outlive the command, and hold its output open."""
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._output is not None and time.monotonic() < deadline:
+            if select.select([self._output], [], [], _TICK)[0]:
+                self._relay(self._output)
+
+    def _serve(self, command: int) -> int | None:
+        """See a server through its start and its requests; the check's exit status."""
+        port = self._job["port"]
+        ready = self._beside(command, lambda: _wait_until_healthy(port))
+        if not ready:
+            return None
+        self._stream.event("ready")
+        if self._job["requests"]:
+            self._beside(command, lambda: send_all(port, self._job["requests"], self._on_request))
+        settled = time.monotonic() + self._job["settle"]
+        while command not in self._statuses and time.monotonic() < settled:
+            self._tick()
+        check = None if command in self._statuses else self._check()
+        self._let_it_die(command)
+        return check
+
+    def _beside(self, command: int, work: Any) -> bool:
+        """Do `work` while output flows. False if the command ended first."""
+        worker = threading.Thread(target=work, daemon=True)
+        worker.start()
+        while worker.is_alive() and command not in self._statuses:
+            self._tick()
+        finished = not worker.is_alive()
+        if self._waiting:
+            worker.join(_DRAIN_SECONDS)
+        return finished
+
+    def _on_request(self, index: int, request: dict[str, Any]) -> None:
+        status, seconds = request.get("status"), request.get("duration_seconds")
+        over = seconds is not None
+        (self._waiting.discard if over else self._waiting.add)(index)
+        if over and (request["in_flight"] or status is None or status >= 500):
+            self._answered_badly = True
+        if over and self._watch:
+            self._watch.saw_progress()
+        told = {name: request[name] for name in ("status", "answer", "in_flight", "start_seconds")}
+        self._stream.event("request", index=index, seconds=seconds, **told)
+
+    def _let_it_die(self, command: int) -> None:
+        """A server that is going down gets the time to say why."""
+        began = time.monotonic()
+        while command not in self._statuses and time.monotonic() < began + _DYING_SECONDS:
+            self._tick(watch=False)
+            quiet = time.monotonic() - max(began, self._last_output)
+            if quiet > _DYING_QUIET_SECONDS:
+                return
+            waited = time.monotonic() > began + _ERROR_QUIET_SECONDS
+            if (waited or not self._answered_badly) and is_healthy(self._job["port"]):
+                self._tick(watch=False)
+                return
+
+    def _check(self, **told: str) -> int | None:
+        if not self._job["check"]:
+            return None
+        told["ENVSNAP_LOG"] = self._log_file
+        if port := self._job["port"]:
+            told.update(ENVSNAP_PORT=str(port), ENVSNAP_URL=f"http://127.0.0.1:{port}")
+        # Its output is kept apart, as a traceback of its own is not the command's failure.
+        with tempfile.TemporaryFile() as output:
+            pid = self._spawn(["/bin/sh", "-c", self._job["check"]], {**self._env, **told}, output)
+            while pid not in self._statuses:
+                self._tick(watch=bool(port))
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _CHECK_OUTPUT_BYTES))
+            text = output.read().decode(errors="replace")
+        status = self._statuses[pid]
+        self._stream.event("check-output", text=text)
+        self._stream.event("check", status=status)
+        return 128 - status if status < 0 else status
+
+
+def _wait_until_healthy(port: int) -> None:
+    while not is_healthy(port):
+        time.sleep(2 * _TICK)
+
+
+def _is_taken(port: int) -> bool:
+    """Where the network is shared, a stranger's requests must not reach another server."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except PermissionError:
+            return False
+        except OSError:
+            return True
+    return False
+
+
+def _shell(job: dict[str, Any], stage: str) -> int:
+    env = variables({**job, "stall": None}, stage, "")
+    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    signal.signal(signal.SIGINT, lambda *_: None)
+    print(f"The recorded command is:\n  {job['command_line']}", flush=True)
+    return subprocess.call(
+        [shell], env=env, cwd=job["cwd"], preexec_fn=lambda: limit_this_process(job)
+    )
+
+
+def main(stage: str, arguments: list[str]) -> int:
+    with open(os.path.join(stage, "job.json")) as file:
+        job = json.load(file)
+    stream = Stream(plain=job["plain"] or "--shell" in arguments)
+    processes.take_charge()
+    try:
+        try:
+            lay_out(job, stage)
+        except OSError as error:
+            raise Problem(f"cannot lay out {error.filename}: {error.strerror}") from None
+        if "--shell" in arguments:
+            return _shell(job, stage)
+        return Run(job, stage, stream, tempfile.mkdtemp(prefix=".envsnap-")).to_the_end()
+    except Problem as problem:
+        stream.event("problem", text=str(problem))
+        return 125
+    except BrokenPipeError:
+        return 141
+    finally:
+        processes.kill_descendants(os.getpid())

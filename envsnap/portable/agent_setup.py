@@ -1,0 +1,78 @@
+"""Giving the command what it had: its files, its folders, its variables and its limits."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import shutil
+from typing import Any
+
+from .agent_hook import MD5_VARIABLE, STACKS_VARIABLE
+from .agent_processes import give_up_overriding_modes
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def lay_out(job: dict[str, Any], stage: str) -> None:
+    """Raises OSError, which names the path."""
+    for folder in (job["home"], job["cwd"]):
+        os.makedirs(folder, exist_ok=True)
+    for path, source in job["links"].items():
+        if not os.access(source, os.R_OK):
+            raise PermissionError(13, "the sandbox's user may not read it", path)
+        _make_room(path)
+        os.symlink(source, path)
+    for path, name in job["files"].items():
+        _make_room(path)
+        shutil.copyfile(os.path.join(stage, name), path)
+        os.chmod(path, 0o755 if path in job["executables"] else 0o644)
+    if job["home_read_only"]:
+        _lock(job["home"], keep=job["cwd"])
+
+
+def _make_room(path: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if os.path.islink(path) or os.path.isfile(path):
+        os.unlink(path)
+
+
+def _lock(home: str, keep: str) -> None:
+    for folder, below, _ in os.walk(home):
+        below[:] = [name for name in below if os.path.join(folder, name) != keep]
+        if os.access(folder, os.W_OK):
+            os.chmod(folder, 0o555)
+
+
+def variables(job: dict[str, Any], stage: str, stacks_file: str) -> dict[str, str]:
+    """The agent's own are the image's, or none: the runtime hands on nothing of the host's."""
+    env = {"PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1", "USER": "replay", **os.environ}
+    env.update(job["env"], HOME=job["home"], PWD=job["cwd"])
+    env["PATH"] = ":".join([*job["path"], env.get("PATH") or _SYSTEM_PATH])
+    hooked = {}
+    if job["stall"]:
+        hooked[STACKS_VARIABLE] = stacks_file
+    if job["md5_error"]:
+        hooked[MD5_VARIABLE] = job["md5_error"]
+    if hooked:
+        folders = (os.path.join(stage, "hook"), env.get("PYTHONPATH"))
+        env.update(hooked, PYTHONPATH=":".join(filter(None, folders)))
+    return env
+
+
+def limit_this_process(job: dict[str, Any]) -> None:
+    """Called in the child. Only soft limits change, so none goes above the sandbox's."""
+    for name, wanted in {**job["ulimits"], "core": 0}.items():
+        which = getattr(resource, "RLIMIT_" + name.upper(), None)
+        if which is None:
+            continue
+        hard = resource.getrlimit(which)[1]
+        if wanted < 0 or (hard != resource.RLIM_INFINITY and wanted > hard):
+            wanted = hard
+        with contextlib.suppress(OSError, ValueError, OverflowError):
+            resource.setrlimit(which, (wanted, hard))
+    if job["home_read_only"]:
+        give_up_overriding_modes()
+    # When memory runs out, the kernel is to kill the command, and the agent is to tell of it.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")

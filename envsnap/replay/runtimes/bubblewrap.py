@@ -1,0 +1,129 @@
+"""A sandbox made of this machine's system folders, read-only, and nothing else of it."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from envsnap.replay.runtimes import layout
+from envsnap.replay.runtimes.devices import device_files, is_amd
+from envsnap.replay.runtimes.engine import HOSTNAME, user_of
+from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.replay.runtimes.process import call, complaint
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+# The rest of /etc can hold credentials, such as a pip.conf's, and proxy settings.
+_SETTINGS = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "debian_version"),
+    *("lsb-release", "redhat-release", "localtime", "mime.types", "protocols", "services"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs"),
+    *("pki/tls/cert.pem", "pki/tls/openssl.cnf", "crypto-policies", "libibverbs.d", "terminfo"),
+)
+# What administrators, and images that mount host folders, tend to put below /usr.
+_PRIVATE = ("/usr/local/etc", "/usr/etc", "/usr/pip.conf", "/usr/local/pip.conf", "/usr/src")
+
+
+@cache
+def _help() -> str:
+    return call(["bwrap", "--help"]).stdout.decode(errors="replace")
+
+
+def caps_disk() -> bool:
+    return "--size" in _help()
+
+
+def trouble() -> str | None:
+    """Why it cannot be used. Many systems forbid the user namespaces that it needs."""
+    if shutil.which("bwrap") is None:
+        return "bubblewrap is not installed"
+    system = [word for path in _SYSTEM for word in _shown(Path(path))]
+    done = call(["bwrap", "--unshare-all", "--unshare-user", *system, "--proc", "/proc", "true"])
+    return f"bubblewrap does not work here: {complaint(done)}" if done.returncode else None
+
+
+def options(sandbox: Sandbox, mounts: Mapping[str, Path], folder: Path) -> list[str]:
+    """Each value is a word of its own, so none can be read as an option."""
+    uid, gid = user_of(sandbox)
+    words = ["--unshare-all", "--unshare-user", "--uid", str(uid), "--gid", str(gid)]
+    words += ["--hostname", HOSTNAME, "--cap-drop", "ALL", "--as-pid-1", "--die-with-parent"]
+    words.append("--new-session")  # Or the run could type into the terminal.
+    if "--disable-userns" in _help():
+        words.append("--disable-userns")
+    if sandbox.network:
+        words += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+    return [
+        *_empty("/", sandbox.limits.disk_bytes),
+        *words,
+        *_system(sandbox),
+        *_accounts(sandbox, folder),
+        *("--proc", "/proc", "--ro-bind", "/sys", "/sys", "--dev", "/dev"),
+        *(word for device in device_files(sandbox) for word in ("--dev-bind", device, device)),
+        *_empty(layout.SHM, sandbox.limits.shm_bytes),
+        *("--remount-ro", "/dev"),
+        *(word for scratch in layout.SCRATCH for word in ("--dir", scratch)),
+        *(word for inside, source in mounts.items() for word in ("--ro-bind", str(source), inside)),
+        *("--chdir", "/"),
+    ]
+
+
+def _empty(inside: str, size: int) -> list[str]:
+    return [*(["--size", str(size)] if caps_disk() else []), "--tmpfs", inside]
+
+
+def _shown(path: Path) -> list[str]:
+    if path.is_symlink():
+        return ["--symlink", os.readlink(path), str(path)]
+    return ["--ro-bind", str(path), str(path)] if path.exists() else []
+
+
+def _system(sandbox: Sandbox) -> Iterator[str]:
+    """A folder that the job must write in is rebuilt from its entries, so nothing is hidden."""
+    job = sandbox.job
+    replaced = {_real(path) for path in (*job.files, *sandbox.mounts)}
+    hidden = {*_PRIVATE, os.path.realpath(os.path.expanduser("~")), *replaced} - {"/", "/usr"}
+    written = {_real(job.home), _real(job.cwd), *map(os.path.dirname, hidden)}
+    opened = {above for path in written for above in layout.lineage(path)}
+
+    def show(path: Path) -> Iterator[str]:
+        if str(path) in hidden:
+            return
+        if (
+            str(path) in opened
+            and not path.is_symlink()
+            and os.access(path, os.R_OK)
+            and path.is_dir()
+        ):
+            yield from ("--dir", str(path))
+            for entry in sorted(path.iterdir()):
+                yield from show(entry)
+        else:
+            yield from _shown(path)
+
+    toolkits = Path("/opt").glob("rocm*" if is_amd(sandbox) else "cuda*") if sandbox.gpus else ()
+    for path in (*map(Path, _SYSTEM), *toolkits):
+        yield from show(path)
+    for setting in (f"/etc/{name}" for name in _SETTINGS):
+        if setting not in opened and setting not in replaced:
+            yield from ("--ro-bind-try", setting, setting)
+
+
+def _real(path: str) -> str:
+    """/bin and /lib are links on most systems."""
+    top, slash, rest = path[1:].partition("/")
+    return os.path.realpath(f"/{top}") + slash + rest if f"/{top}" in _SYSTEM else path
+
+
+def _accounts(sandbox: Sandbox, folder: Path) -> Iterator[str]:
+    uid, gid = user_of(sandbox)
+    home = sandbox.job.home if sandbox.job.home.isprintable() else "/"
+    made = {
+        "passwd": f"replay:x:{uid}:{gid}::{home.replace(':', '_')}:/bin/sh\n",
+        "group": f"replay:x:{gid}:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }
+    for name, text in made.items():
+        if f"/etc/{name}" not in sandbox.job.files:
+            (folder / name).write_text(text, encoding="utf-8")
+            yield from ("--ro-bind", str(folder / name), f"/etc/{name}")

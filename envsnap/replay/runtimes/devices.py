@@ -1,0 +1,60 @@
+"""The device files of the chosen GPUs, for runtimes that pass files rather than names."""
+
+import re
+from pathlib import Path
+
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.runtimes.interface import Sandbox
+
+_AMD = "0x1002"
+_NVIDIA_SHARED = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset", "dxg")
+
+
+def chosen_gpus(sandbox: Sandbox) -> tuple[str, ...]:
+    for gpu in sandbox.gpus:
+        if not re.fullmatch(r"[0-9]{1,3}(:[0-9]{1,2})?", gpu):
+            raise CannotRun(f"{gpu!r} is not the index of a GPU")
+    return sandbox.gpus
+
+
+def is_amd(sandbox: Sandbox) -> bool:
+    return sandbox.gpu_vendor == "amd"
+
+
+def amd_devices(sandbox: Sandbox, root: Path = Path("/")) -> list[str]:
+    """The compute interface, and the render node of each chosen GPU."""
+    vendors = (root / "sys/class/drm").glob("renderD*/device/vendor")
+    nodes = sorted(path.parts[-3] for path in vendors if path.read_text().strip() == _AMD)
+    try:
+        return ["/dev/kfd", *(f"/dev/dri/{nodes[int(gpu)]}" for gpu in chosen_gpus(sandbox))]
+    except (IndexError, ValueError):
+        wanted = ", ".join(sandbox.gpus)
+        raise CannotRun(f"found {len(nodes)} AMD render nodes, too few for GPUs {wanted}") from None
+
+
+def nvidia_devices(sandbox: Sandbox, root: Path = Path("/")) -> list[str]:
+    """NVML counts GPUs in PCI order, and a device file's number need not follow that."""
+    minors = [
+        found[1]
+        for path in sorted((root / "proc/driver/nvidia/gpus").glob("*/information"))
+        if (found := re.search(r"Device Minor:\s*(\d+)", path.read_text()))
+    ]
+    # In a container, the driver lists the host's GPUs and only some of them are there.
+    present = [minor for minor in minors if (root / f"dev/nvidia{minor}").exists()]
+    indices = [int(gpu.partition(":")[0]) for gpu in chosen_gpus(sandbox)]
+    names = [f"nvidia{present[index] if index < len(present) else index}" for index in indices]
+    if any(":" in gpu for gpu in sandbox.gpus):
+        names.append("nvidia-caps")
+    return [f"/dev/{name}" for name in (*_NVIDIA_SHARED, *names) if (root / "dev" / name).exists()]
+
+
+def device_files(sandbox: Sandbox) -> list[str]:
+    if not sandbox.gpus:
+        return []
+    return amd_devices(sandbox) if is_amd(sandbox) else nvidia_devices(sandbox)
+
+
+def device_groups(devices: list[str]) -> list[str]:
+    """The groups, such as `render`, that may open them."""
+    groups = {path.stat().st_gid for path in map(Path, devices) if path.exists()}
+    return [str(group) for group in sorted(groups - {0})]

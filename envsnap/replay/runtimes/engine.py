@@ -1,0 +1,293 @@
+"""What podman and docker have in common."""
+
+import os
+import secrets
+import shutil
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from envsnap.model.record import Record
+from envsnap.replay.cache import recall, remember
+from envsnap.replay.environment.spec import Environment
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes import layout, survey
+from envsnap.replay.runtimes.images import Image, choose_image, missing_compiler_rows, template_path
+from envsnap.replay.runtimes.interface import Ended, Limits, Sandbox
+from envsnap.replay.runtimes.process import (
+    GRACE_SECONDS,
+    call,
+    checked,
+    complaint,
+    on_terminal,
+    stream,
+    terminable,
+    uninterrupted,
+)
+from envsnap.replay.runtimes.stage import agent_command, private_folder, stage_mounts
+from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
+from envsnap.text import one_line
+
+LABEL = "envsnap.replay"
+HOSTNAME = "replay"
+_PULL_SECONDS = 7200
+_BUILD_SECONDS = 1800
+_KILLED = 137
+
+
+class Stored(Record, frozen=True, rename="pascal"):
+    """An image in the engine's store, as `image inspect` describes it."""
+
+    id: str
+    repo_digests: list[str] | None = None
+
+    @property
+    def digest(self) -> str:
+        found = self.repo_digests[0].rpartition("@")[2] if self.repo_digests else self.id
+        return f"sha256:{found.removeprefix('sha256:')}"
+
+
+class Engine(ABC):
+    name: str
+    remote = False
+    runs_images = True
+
+    def __init__(self, options: ReplayOptions) -> None:
+        self.options = options
+        self._stored: dict[str, Stored] = {}
+
+    @abstractmethod
+    def own_options(self, sandbox: Sandbox) -> list[str]:
+        """The isolation and GPU options that differ between engines."""
+
+    @abstractmethod
+    def tmpfs_options(self, sandbox: Sandbox) -> str:
+        """What makes an empty folder the user's own, whatever folder it covers."""
+
+    @abstractmethod
+    def controllers(self) -> frozenset[str]:
+        """Which of "memory", "pids" and "cpu" it can limit here."""
+
+    @abstractmethod
+    def gpu_trouble(self, sandbox: Sandbox) -> CannotRun | None:
+        """Why it cannot pass the chosen GPUs on."""
+
+    @abstractmethod
+    def removal(self, container: str) -> list[str]:
+        """The arguments that remove a container at once."""
+
+    @cached_property
+    def trouble(self) -> str | None:
+        """Why it cannot be used here."""
+        if shutil.which(self.name) is None:
+            return f"{self.name} is not installed"
+        done = call([self.name, "images", "--quiet", "--filter", f"label={LABEL}"], timeout=60)
+        return f"{self.name} does not work: {complaint(done)}" if done.returncode else None
+
+    def stored(self, reference: str) -> Stored | None:
+        if reference not in self._stored:
+            done = call([self.name, "image", "inspect", "--", reference])
+            if done.returncode:
+                return None
+            self._stored[reference] = msgspec.json.decode(done.stdout, type=list[Stored])[0]
+        return self._stored[reference]
+
+    def rows(self, sandbox: Sandbox) -> list[Row]:
+        image = choose_image(sandbox, self.options)
+        rows = list(image.rows)
+        found = survey.Survey()
+        # An image that the bundle chose is not started before the plan is accepted.
+        if image.own and self.stored(image.name):
+            found = self.survey(sandbox, image)
+            if not found.has_compiler:
+                rows += missing_compiler_rows(sandbox.system, "this image")
+        rows += layout.plan_layout(sandbox, found.occupied.__contains__).rows()
+        if not self._controllers >= {"memory", "pids"}:
+            rows += watched_rows(sandbox.limits)
+        if sandbox.limits.cpus and "cpu" not in self._controllers:
+            why = f"{self.name} may not set a CPU limit here"
+            rows.append(Row("box.cgroup.cpu_quota", f"{sandbox.limits.cpus:g}", None, why))
+        return rows
+
+    def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
+        image = choose_image(sandbox, self.options)
+        if trouble := self.gpu_trouble(sandbox):
+            raise trouble
+        self.obtain(image, progress)
+        self.survey(sandbox, image)
+
+    def obtain(self, image: Image, progress: Progress) -> Stored:
+        if stored := self.stored(image.name):
+            return stored
+        if self.trouble:
+            raise CannotRun(self.trouble, "Use --runtime venv, which needs no container engine.")
+        advice = "Name an image that you have with --base-image, or use --runtime venv."
+        if not self.stored(image.reference):
+            with progress.step(f"Pulling {image.reference}"):
+                pull = [self.name, "pull", "--quiet", "--", image.reference]
+                checked(pull, f"cannot pull {image.reference}", advice, timeout=_PULL_SECONDS)
+        if image.template:
+            with progress.step("Adding the system's libraries"), private_folder() as empty:
+                # Only envsnap's own template runs here, and it needs the host's proxy and mirrors.
+                build = [self.name, "build", "--network=host", "--force-rm", f"--tag={image.name}"]
+                build += [f"--file={template_path(image.template)}", f"--label={LABEL}=base"]
+                build += [*image.build_arguments, str(empty)]
+                checked(build, "cannot build the base image", advice, timeout=_BUILD_SECONDS)
+        if stored := self.stored(image.name):
+            return stored
+        raise CannotRun(f"{self.name} does not have {image.name}", advice)
+
+    def survey(self, sandbox: Sandbox, image: Image) -> survey.Survey:
+        folders = layout.folders_in_question(sandbox)
+        stored = self.obtain(image, Progress())
+        question = ("survey", self.name, stored.id, folders)
+        if known := recall(question, survey.Survey):
+            return known
+        bare = replace(sandbox, gpus=(), network=False, root=False, limits=_ROOMY)
+        output = bytearray()
+        self.execute(
+            bare,
+            stored,
+            self.isolation(bare),
+            survey.survey_command(folders),
+            lambda data: output.extend(data[: survey.MOST_BYTES - len(output)]),
+            seconds=GRACE_SECONDS,
+        )
+        if found := survey.read_survey(bytes(output), folders):
+            return remember(question, found)
+        said = one_line(output.decode(errors="replace"), 600)
+        raise CannotRun(f"{self.name} cannot start {image.name}: {said}", "Try --runtime venv.")
+
+    def run(
+        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
+    ) -> Ended:
+        with self._staged(sandbox, environment) as (stored, options):
+            seconds = sandbox.job.timeout + GRACE_SECONDS
+            return self.execute(sandbox, stored, options, agent_command(sandbox), sink, seconds)
+
+    def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:
+        terminal = ["--tty"] if os.isatty(0) and sys.stdout.isatty() else []
+        command = agent_command(sandbox, shell=True)
+        with (
+            self._staged(sandbox, environment) as (stored, options),
+            self._container(stored, options + terminal, command) as name,
+        ):
+            return on_terminal([self.name, "start", "--attach", "--interactive", name])
+
+    def execute(
+        self,
+        sandbox: Sandbox,
+        image: Stored,
+        options: list[str],
+        command: Sequence[str],
+        sink: Callable[[bytes], None],
+        seconds: float,
+    ) -> Ended:
+        watchdog = Watchdog(sandbox.limits)
+        with terminable(), self._container(image, options, command) as name:
+            start = [self.name, "start", "--attach", "--interactive", name]
+            ended = stream(start, sink, seconds=seconds, watch=self._watcher(name, watchdog))
+        ended = watchdog.explain(ended)
+        # Nothing inside can kill the first process, and envsnap did not.
+        out_of_memory = ended.oom_killed or ended.exit_code == _KILLED
+        return replace(ended, oom_killed=out_of_memory, image_digest=image.digest)
+
+    def _watcher(self, container: str, watchdog: Watchdog) -> Callable[[int], None]:
+        first = 0
+
+        def watch(_: int) -> None:
+            nonlocal first
+            if not first:
+                asked = call([self.name, "inspect", "--format={{.State.Pid}}", container])
+                first = int(asked.stdout) if asked.stdout.strip().isdigit() else 0
+            if first:
+                watchdog(first)
+
+        return (lambda _: None) if self._controllers >= {"memory", "pids"} else watch
+
+    @cached_property
+    def _controllers(self) -> frozenset[str]:
+        return self.controllers()
+
+    @contextmanager
+    def _staged(
+        self, sandbox: Sandbox, environment: Environment | None
+    ) -> Iterator[tuple[Stored, list[str]]]:
+        image = choose_image(sandbox, self.options)
+        places = layout.plan_layout(sandbox, self.survey(sandbox, image).occupied.__contains__)
+        with terminable(), private_folder() as folder:
+            limited = "memory" in self._controllers
+            mounts = stage_mounts(
+                sandbox, environment, folder, fixed=places.fixed, own_cgroup=limited
+            )
+            options = self.isolation(sandbox) + self.folders(sandbox, places.writable, mounts)
+            yield self.obtain(image, Progress()), options
+
+    @contextmanager
+    def _container(
+        self, image: Stored, options: list[str], command: Sequence[str]
+    ) -> Iterator[str]:
+        """Made apart from being started, so that no Ctrl-C can come between it and its removal."""
+        name = f"envsnap-{secrets.token_hex(8)}"
+        create = [*self.creation, f"--name={name}", f"--label={LABEL}={os.getpid()}"]
+        create += ["--rm", "--interactive", "--log-driver=none", *options]
+        create += [f"--entrypoint={command[0]}", image.id, *command[1:]]
+        try:
+            with uninterrupted():
+                checked(create, f"{self.name} cannot create the container", "Try --runtime venv.")
+            yield name
+        finally:
+            with uninterrupted():
+                call([self.name, *self.removal(name)])
+
+    @property
+    def creation(self) -> list[str]:
+        return [self.name, "create"]
+
+    def isolation(self, sandbox: Sandbox) -> list[str]:
+        """The command's variables are in the job's file, so no engine or GPU hook reads them."""
+        limits, (uid, gid) = sandbox.limits, user_of(sandbox)
+        options = [f"--user={uid}:{gid}", "--cap-drop=all", "--security-opt=no-new-privileges"]
+        options += ["--read-only", "--ipc=private", "--no-healthcheck", "--workdir=/"]
+        options += [f"--hostname={HOSTNAME}", f"--add-host={HOSTNAME}:127.0.0.1"]
+        options += [f"--shm-size={limits.shm_bytes}"]
+        if not sandbox.network:
+            options.append("--network=none")
+        if "memory" in self._controllers:
+            options += [f"--memory={limits.memory_bytes}", f"--memory-swap={limits.memory_bytes}"]
+        if "pids" in self._controllers:
+            options.append(f"--pids-limit={limits.pids}")
+        if limits.cpus and "cpu" in self._controllers:
+            options.append(f"--cpus={max(0.01, min(limits.cpus, os.cpu_count() or 1)):.2f}")
+        return options + self.own_options(sandbox)
+
+    def folders(
+        self, sandbox: Sandbox, writable: Sequence[str], mounts: Mapping[str, Path]
+    ) -> list[str]:
+        empty = f"rw,exec,nosuid,nodev,size={sandbox.limits.disk_bytes},mode=1777"
+        options = [f"--tmpfs={folder}:{empty},{self.tmpfs_options(sandbox)}" for folder in writable]
+        return options + [bind_option(source, inside) for inside, source in mounts.items()]
+
+
+_ROOMY = Limits(memory_bytes=2**28, shm_bytes=2**20, disk_bytes=2**20, pids=256)
+
+
+def user_of(sandbox: Sandbox) -> tuple[int, int]:
+    if sandbox.root:
+        return 0, 0
+    return (os.getuid(), os.getgid()) if os.getuid() else (layout.NOBODY, layout.NOBODY)
+
+
+def bind_option(source: Path, inside: str) -> str:
+    """Both engines read this as one CSV record."""
+    fields = ("type=bind", f"source={source}", f"target={inside}", "readonly")
+    return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)

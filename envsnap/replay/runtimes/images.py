@@ -1,0 +1,165 @@
+"""Which image a replay runs in, and whether a bundle may name it."""
+
+import os
+import re
+from pathlib import Path
+
+from envsnap.model.record import Record
+from envsnap.model.software import System
+from envsnap.replay.cache import digest
+from envsnap.replay.errors import Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.text import one_line
+
+_HUB = "docker.io"
+_ALLOWED = frozenset(
+    f"{_HUB}/{repository}"
+    for repository in (
+        *("vllm/vllm-openai", "vllm/vllm-openai-cpu", "vllm/vllm-openai-rocm", "rocm/vllm"),
+        *("lmsysorg/sglang", "nvidia/cuda", "library/python", "library/debian", "library/ubuntu"),
+        *("library/fedora", "library/amazonlinux", "library/almalinux", "rockylinux/rockylinux"),
+    )
+)
+# By ID of os-release: repository, template, and how much of the version makes the tag.
+_SYSTEMS = {
+    "ubuntu": ("library/ubuntu", "apt", r"\d\d\.\d\d"),
+    "debian": ("library/debian", "apt", r"\d\d"),
+    "fedora": ("library/fedora", "dnf", r"\d\d"),
+    "amzn": ("library/amazonlinux", "dnf", r"202\d"),
+    "almalinux": ("library/almalinux", "dnf", r"[89]|1\d"),
+    "rocky": ("rockylinux/rockylinux", "dnf", r"[89]|1\d"),
+}
+_REBUILDS = {"rhel": "rocky", "centos": "rocky", "ol": "rocky"}
+_BY_NAME = {"red hat": "rhel", "amazon": "amzn", "oracle": "ol"}
+_UBUNTU_BY_GLIBC = ((31, "20.04"), (35, "22.04"))
+_NEWEST_UBUNTU = "24.04"
+_REFERENCE = re.compile(
+    r"(?:(?P<registry>localhost(?::\d{1,5})?|[a-z0-9][a-z0-9-]*(?:\.[a-z0-9-]+)+(?::\d{1,5})?)/)?"
+    r"(?P<repository>[a-z0-9][a-z0-9._-]*(?:/[a-z0-9][a-z0-9._-]*)*)"
+    r"(?P<version>(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?)",
+    re.ASCII,
+)
+
+
+class Image(Record, frozen=True):
+    reference: str
+    own: bool = False  # The maintainer named it.
+    template: str | None = None  # What adds the system's libraries; None if it is used as it is.
+    compiler: bool = False
+    rows: tuple[Row, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """Of what is run: the reference, or the layer that is built on it."""
+        if self.template is None:
+            return self.reference
+        recipe = digest(self.reference, self.compiler, template_path(self.template).read_text())
+        return f"localhost/envsnap-base:{recipe}"
+
+    @property
+    def build_arguments(self) -> list[str]:
+        compiler = "yes" if self.compiler else "no"
+        return [f"--build-arg=BASE={self.reference}", f"--build-arg=COMPILER={compiler}"]
+
+
+def template_path(template: str) -> Path:
+    """Inside the package once it is installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[2]
+    folder = package / "containers"
+    return (
+        folder if folder.is_dir() else package.parent / "containers"
+    ) / f"{template}.Containerfile"
+
+
+def had_compiler(system: System) -> bool:
+    return bool(system.compilers.keys() & {"gcc", "g++", "cc", "clang"})
+
+
+def choose_image(sandbox: Sandbox, options: ReplayOptions) -> Image:
+    if sandbox.image is None:
+        return _from_system(sandbox.system)
+    if sandbox.image != options.base_image:
+        return _recorded(sandbox.image)
+    if not re.fullmatch(r"[\w./][^\s]*", sandbox.image):
+        raise Refused(f"--base-image {one_line(sandbox.image)!r} is not the name of an image")
+    row = Row("system.os", sandbox.system.os, sandbox.image, "--base-image, used as it is")
+    return Image(sandbox.image, own=True, rows=(row,))
+
+
+def _recorded(reference: str) -> Image:
+    parts = _REFERENCE.fullmatch(reference) if len(reference) <= 512 else None
+    if parts is None:
+        what = f"the bundle's image {one_line(reference)!r} is not the name of an image"
+        raise Refused(what, "Choose one with --base-image.")
+    # Spelt in full, so that no engine's search path or transport can give it another meaning.
+    registry, repository = parts["registry"] or _HUB, parts["repository"]
+    if registry == _HUB and "/" not in repository:
+        repository = f"library/{repository}"
+    name = f"{registry}/{repository}"
+    full = _mirrored(name) + (parts["version"] or ":latest")
+    if name not in _ALLOWED:
+        why = "the bundle names an image outside the allow-list"
+        row = Row("image", reference, full, why, attention=True, needs="image")
+    elif "@" not in full and full.endswith((":latest", ":nightly")):
+        row = Row("image", reference, full, "this tag moves, and no digest was recorded", gap=True)
+    else:
+        row = Row("image", reference, full, "the recorded image, with its own packages")
+    return Image(full, rows=(row,))
+
+
+def _mirrored(name: str) -> str:
+    mirror = os.environ.get("ENVSNAP_REGISTRY", "").rpartition("://")[2].rstrip("/")
+    return mirror + name.removeprefix(_HUB) if mirror and name.startswith(f"{_HUB}/") else name
+
+
+def _from_system(system: System) -> Image:
+    named = (system.os or "").lower()
+    known = {**{name: name for name in (*_SYSTEMS, "centos")}, **_BY_NAME}
+    os_id = system.os_id or next((known[name] for name in known if named.startswith(name)), "")
+    version = system.os_version or "".join(re.findall(r"\d[\d.]*", named[:200])[:1])
+    why = "a rebuild of the same release" if os_id in _REBUILDS else ""
+    repository, template, pattern = _SYSTEMS.get(_REBUILDS.get(os_id, os_id), ("", "", ""))
+    found = re.match(rf"({pattern})(?!\d)", version, re.ASCII) if repository else None
+    if found:
+        tag = found[1]
+    else:
+        repository, template, tag = "library/ubuntu", "apt", _ubuntu_with(system.libc)
+        why = "there is no template for the recorded system, so this is the nearest by glibc"
+    reference = f"{_mirrored(f'{_HUB}/{repository}')}:{tag}"
+    rows = [Row("system.os", system.os, reference, why)]
+    # A pasted report may say nothing of compilers, and Triton cannot start without one.
+    compiler = had_compiler(system) or system.os is None
+    if compiler:
+        rows.append(Row("system.compilers", compiler_names(system), "gcc, g++", "the system's own"))
+    return Image(reference, template=template, compiler=compiler, rows=tuple(rows))
+
+
+def _ubuntu_with(libc: str | None) -> str:
+    minor = re.search(r"glibc-2\.(\d\d)", libc or "")
+    fitting = (tag for newest, tag in _UBUNTU_BY_GLIBC if minor and int(minor[1]) <= newest)
+    return next(fitting, _NEWEST_UBUNTU)
+
+
+def compiler_names(system: System) -> str | None:
+    return ", ".join(sorted(system.compilers)) or None
+
+
+def missing_compiler_rows(system: System, where: str) -> list[Row]:
+    if not had_compiler(system):
+        return []
+    why = f"{where} has no C compiler, which Triton needs to build its kernels"
+    return [Row("system.compilers", compiler_names(system), None, why)]
+
+
+def registry_answers() -> bool:
+    """Whether the base images' registry can be reached. It is asked for nothing."""
+    from envsnap import net
+
+    registry = os.environ.get("ENVSNAP_REGISTRY") or "https://registry-1.docker.io"
+    try:
+        with net.request(f"{registry.rstrip('/')}/v2/", timeout=4):
+            return True
+    except net.FetchError as error:
+        return error.status == 401

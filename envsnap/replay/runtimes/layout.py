@@ -1,0 +1,128 @@
+"""Where things are inside a sandbox, and which folders must be made writable for the job."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import PurePosixPath
+
+from envsnap.model.record import Record
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.text import one_line
+
+OWN = "/envsnap"
+STAGE, PYTHON, VENV = f"{OWN}/run", f"{OWN}/python", f"{OWN}/venv"
+SITE, MOUNTS = f"{OWN}/site-packages", f"{OWN}/mounts"
+SCRATCH = ("/tmp", "/var/tmp")
+SHM = "/dev/shm"
+NOBODY = 65534
+
+_RESERVED = ("/proc", "/sys", "/dev", STAGE, PYTHON, VENV, SITE, MOUNTS)
+# Links into /usr on most systems, so they cannot be told from it by name.
+_LINKED = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/var/run", "/var/lock")
+_SYSTEM = (
+    *("/", OWN, "/etc", "/run", "/var", "/var/lib", "/usr", "/usr/local", "/etc/ssl", *_LINKED),
+    *(f"{top}/{name}" for top in ("/usr", "/usr/local") for name in ("bin", "sbin", "share")),
+)
+_SYSTEM_TREES = (
+    *("/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/local/lib", *_LINKED),
+    "/usr/local/cuda",
+)
+_MOST_MOUNTS = 64
+# No engine reads any of these characters as syntax in a mount option.
+_PLAIN = re.compile(r"[\w./@+ ~-]+")
+
+
+class Layout(Record, frozen=True):
+    """The agent fills `writable`; the runtime mounts `fixed` itself, read-only."""
+
+    writable: tuple[str, ...]  # Each gets an empty folder of limited size.
+    fixed: tuple[str, ...]  # Files, and the model's, in folders that the image has filled.
+    read_only: tuple[str, ...]  # The working directory or HOME, if they stay the image's.
+
+    def rows(self) -> list[Row]:
+        why = "the system's own files are in it"
+        return [Row("sandbox.folder", path, "read-only", why) for path in self.read_only]
+
+
+def is_below(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_system(folder: str) -> bool:
+    """Whether any Linux has files there."""
+    return folder in _SYSTEM or any(is_below(folder, tree) for tree in _SYSTEM_TREES)
+
+
+def lineage(path: str) -> list[str]:
+    """From the root down to `path` itself."""
+    pure = PurePosixPath(path)
+    return [str(parent) for parent in reversed(pure.parents)] + [path]
+
+
+def job_paths(sandbox: Sandbox) -> list[str]:
+    """Every path that the job names. Raises CannotRun for one that no sandbox can give."""
+    job = sandbox.job
+    paths = [job.home, job.cwd, *job.files, *sandbox.mounts]
+    for path in paths:
+        pure = PurePosixPath(path)
+        plain = path == str(pure) and pure.root == "/" and ".." not in pure.parts
+        if not plain or "\0" in path or len(path) > 2048:
+            raise CannotRun(f"{one_line(path)} is not a plain absolute path")
+        if any(is_below(path, tree) for tree in _RESERVED) and not is_below(path, SHM):
+            raise CannotRun(f"{one_line(path)} is in a folder that the sandbox needs for itself")
+    for path in (*job.files, *sandbox.mounts):
+        if path in (*SCRATCH, SHM, *_SYSTEM, *_SYSTEM_TREES):
+            raise CannotRun(f"{one_line(path)} would hide a folder of the system")
+    return paths
+
+
+def folders_in_question(sandbox: Sandbox) -> list[str]:
+    """Those of which `plan_layout` may ask whether they are occupied."""
+    job = sandbox.job
+    ends = {job.home, job.cwd}
+    ends.update(str(PurePosixPath(path).parent) for path in (*job.files, *sandbox.mounts))
+    found = {folder for end in ends for folder in lineage(end)[:5] if _PLAIN.fullmatch(folder)}
+    return sorted(folder for folder in found if not is_system(folder))[: 4 * _MOST_MOUNTS]
+
+
+def plan_layout(sandbox: Sandbox, occupied: Callable[[str], bool] = lambda folder: False) -> Layout:
+    """Cover each path at its highest folder that hides nothing: `occupied` knows the image."""
+    job_paths(sandbox)
+    job = sandbox.job
+
+    def cover(folder: str) -> str | None:
+        for above in lineage(folder):
+            if above in (*SCRATCH, SHM):
+                return above
+            # An image's /root holds only dot files, and is closed to other users anyway.
+            hides = occupied(above) and above not in (job.home, "/root")
+            if not (hides or is_system(above) or above == "/dev"):
+                return above
+        return None
+
+    covers = {folder: cover(folder) for folder in (job.home, job.cwd)}
+    read_only = tuple(folder for folder, above in covers.items() if above is None)
+    writable = {*SCRATCH, *filter(None, covers.values())}
+    fixed = []
+    for path in (*job.files, *sandbox.mounts):
+        if above := cover(str(PurePosixPath(path).parent)):
+            writable.add(above)
+        else:
+            fixed.append(path)
+    tops = _topmost(writable - {SHM})
+    _check_mount_points([*tops, *fixed])
+    return Layout(tops, tuple(fixed), read_only)
+
+
+def _topmost(folders: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(path for path in folders if not folders & set(lineage(path)[:-1])))
+
+
+def _check_mount_points(paths: Iterable[str]) -> None:
+    for count, path in enumerate(paths):
+        if count >= _MOST_MOUNTS:
+            raise CannotRun(f"the recorded files lie in more than {_MOST_MOUNTS} separate places")
+        if not _PLAIN.fullmatch(path) or path != path.strip():
+            advice = "Try --runtime venv, which can lay out any name."
+            raise CannotRun(f"cannot safely name {one_line(path)!r} in a mount option", advice)

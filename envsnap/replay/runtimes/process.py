@@ -1,0 +1,154 @@
+"""Running a sandbox's client program so that nothing outlives it, however envsnap ends."""
+
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from envsnap.portable.agent_processes import kill_descendants
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.runtimes.interface import Ended
+from envsnap.text import one_line
+
+# The agent keeps the time limit. This much more is for starting, and for taking stacks.
+GRACE_SECONDS = 120.0
+_STOP_SECONDS = 5
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def _handled(numbers: Sequence[int], handler: Callable[..., None]) -> Iterator[None]:
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if in_main}
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+@contextmanager
+def terminable() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind the stack, as Ctrl-C does."""
+    fatal = [number for number in _ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    with _handled(fatal, signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold signals back, so that a second Ctrl-C does not cut the clean-up short."""
+    held: list[int] = []
+    try:
+        with _handled(_ENDING_SIGNALS, lambda number, _: held.append(number)):
+            yield
+    finally:
+        if held:
+            signal.raise_signal(held[0])
+
+
+def call(
+    argv: Sequence[str],
+    *,
+    timeout: float = 300,
+    given: bytes = b"",
+    env: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a client to its end, out of the reach of the terminal's Ctrl-C."""
+    try:
+        return subprocess.run(
+            argv, input=given, capture_output=True, timeout=timeout, env=env, start_new_session=True
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(argv, 124, b"", b"no answer in %d s" % timeout)
+    except OSError as error:
+        return subprocess.CompletedProcess(argv, 127, b"", str(error).encode())
+
+
+def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
+    said = (done.stderr.strip() or done.stdout.strip())[-600:]
+    return one_line(said.decode(errors="replace"), 600)
+
+
+def checked(argv: Sequence[str], what: str, advice: str = "", *, timeout: float = 300) -> str:
+    done = call(argv, timeout=timeout)
+    if done.returncode:
+        raise CannotRun(f"{what}: {complaint(done)}", advice)
+    return done.stdout.decode(errors="replace")
+
+
+def stream(
+    argv: Sequence[str],
+    sink: Callable[[bytes], None],
+    *,
+    seconds: float,
+    env: Mapping[str, str] | None = None,
+    watch: Callable[[int], None] = lambda pid: None,
+    pass_fds: Sequence[int] = (),
+) -> Ended:
+    """Hand a client's output to `sink`. Its stdin stays open, as the agent's lifeline."""
+    deadline = time.monotonic() + seconds
+    client = subprocess.Popen(
+        argv,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=env,
+        pass_fds=pass_fds,
+        start_new_session=True,
+    )
+    assert client.stdout
+    output = client.stdout.fileno()
+    try:
+        while time.monotonic() < deadline:
+            watch(client.pid)
+            if select.select([output], [], [], 0.1)[0]:
+                if data := os.read(output, 2**16):
+                    sink(data)
+                    continue
+                with suppress(subprocess.TimeoutExpired):
+                    client.wait(0.1)
+            if client.poll() is not None and not _has_more(output, sink):
+                return Ended(client.returncode)
+        return Ended(None, timed_out=True)
+    finally:
+        with uninterrupted():
+            _stop(client)
+
+
+def _has_more(output: int, sink: Callable[[bytes], None]) -> bool:
+    data = os.read(output, 2**16) if select.select([output], [], [], 0)[0] else b""
+    if data:
+        sink(data)
+    return bool(data)
+
+
+def _stop(client: "subprocess.Popen[bytes]") -> None:
+    for pipe in (client.stdin, client.stdout):
+        if pipe:
+            pipe.close()
+    try:
+        client.wait(_STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        kill_descendants(client.pid)
+        client.kill()
+        client.wait()
+
+
+def on_terminal(
+    argv: Sequence[str], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
+) -> int:
+    """Ctrl-C belongs to the shell inside."""
+    with _handled([signal.SIGINT], lambda *_: None):
+        client = subprocess.Popen(argv, env=env, pass_fds=pass_fds)
+        try:
+            return client.wait()
+        finally:
+            if client.poll() is None:
+                kill_descendants(client.pid)
+                client.kill()
+                client.wait()

@@ -1,0 +1,166 @@
+"""The folder that a sandbox is given: the agent, its job, and the recorded files."""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from envsnap.replay.environment.spec import Environment
+from envsnap.replay.environment.venv import write_venv
+from envsnap.replay.runtimes import layout
+from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.replay.runtimes.process import uninterrupted
+from envsnap.text import inert
+
+# -I and -S keep the bundle's packages, and their .pth files, out of the agent.
+AGENT_FLAGS = ("-I", "-S", "-B")
+_AGENT_MODULES = (
+    *("__init__", "agent", "agent_hook", "agent_processes", "agent_setup", "agent_stream"),
+    *("connections", "send", "server", "stall"),
+)
+_MAIN = b"""\
+import os
+import sys
+
+from portable.agent import main
+
+sys.exit(main(os.path.dirname(os.path.abspath(__file__)), sys.argv[1:]))
+"""
+
+
+def file_names(sandbox: Sandbox) -> dict[str, str]:
+    """Each recorded file's name in the stage. A bundle chooses none of it."""
+    return {path: f"files/{number}" for number, path in enumerate(sandbox.job.files)}
+
+
+def mount_points(sandbox: Sandbox) -> dict[str, str]:
+    """Where each host file is mounted. The agent links to it from the path that the job names."""
+    return {path: f"{layout.MOUNTS}/{number}" for number, path in enumerate(sandbox.mounts)}
+
+
+def stage_files(
+    sandbox: Sandbox,
+    *,
+    links: dict[str, str],
+    fixed: Collection[str] = (),
+    venv: str = layout.VENV,
+    own_cgroup: bool = False,
+    lifeline: bool = False,
+    plain: bool = False,
+) -> dict[str, bytes]:
+    """`fixed` paths are the runtime's to mount. With `lifeline`, closing stdin ends the run."""
+    job, names = sandbox.job, file_names(sandbox)
+    told = {
+        "argv": job.argv,
+        "command_line": inert(shlex.join(job.argv)),
+        "cwd": job.cwd,
+        "home": job.home,
+        "env": job.env,
+        "path": [f"{venv}/bin"] if sandbox.spec else [],
+        "files": {path: name for path, name in names.items() if path not in fixed},
+        "executables": job.executables,
+        "links": {path: source for path, source in links.items() if path not in fixed},
+        "timeout": job.timeout,
+        "stall": job.stall,
+        "settle": job.settle,
+        "port": job.port,
+        "requests": msgspec.to_builtins(job.requests),
+        "check": job.check,
+        "home_read_only": job.home_read_only,
+        "md5_error": job.md5_error if job.refuse_md5 else None,
+        "ulimits": job.ulimits,
+        "own_cgroup": own_cgroup,
+        "lifeline": lifeline,
+        "plain": plain,
+    }
+    files = {f"portable/{name}.py": portable_source(name) for name in _AGENT_MODULES}
+    files["__main__.py"] = _MAIN
+    files["hook/sitecustomize.py"] = portable_source("agent_hook")
+    files["job.json"] = json.dumps(told, indent=1).encode()
+    return files | {name: job.files[path] for path, name in names.items()}
+
+
+def portable_source(module: str) -> bytes:
+    return resources.files("envsnap.portable").joinpath(f"{module}.py").read_bytes()
+
+
+def write_stage(sandbox: Sandbox, files: dict[str, bytes], folder: Path) -> None:
+    executable = {file_names(sandbox).get(path) for path in sandbox.job.executables}
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+        (folder / name).chmod(0o755 if name in executable else 0o644)
+    _open_to_all(folder)
+
+
+def _open_to_all(top: Path) -> None:
+    """The sandbox's user is another one. Others on this machine stop at the private parent."""
+    for folder, _, names in os.walk(top):
+        os.chmod(folder, 0o755)
+        for path in (Path(folder, name) for name in names):
+            if not path.is_symlink():
+                path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="envsnap-run-")).resolve()
+    try:
+        yield folder
+    finally:
+        with uninterrupted():
+            _remove(folder)
+
+
+def _remove(top: Path) -> None:
+    """Also what the run has made read-only. Links are never followed."""
+    for folder, below, _ in os.walk(top):
+        for path in (Path(folder, name) for name in below):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(0o700)
+    shutil.rmtree(top, ignore_errors=True)
+
+
+def stage_mounts(
+    sandbox: Sandbox,
+    environment: Environment | None,
+    folder: Path,
+    *,
+    fixed: Collection[str] = (),
+    own_cgroup: bool = False,
+    lifeline: bool = True,
+) -> dict[str, Path]:
+    """Fill `folder`, and return all that is to be mounted read-only, by path inside."""
+    points = mount_points(sandbox)
+    files = stage_files(
+        sandbox, links=points, fixed=fixed, own_cgroup=own_cgroup, lifeline=lifeline
+    )
+    write_stage(sandbox, files, folder / "run")
+    mounts = {layout.STAGE: folder / "run"}
+    if environment:
+        venv = folder / "venv"
+        write_venv(
+            environment, venv, seen_at=layout.VENV, python_at=layout.PYTHON, site_at=layout.SITE
+        )
+        _open_to_all(venv)
+        mounts[layout.VENV] = venv
+        mounts[layout.PYTHON] = environment.python_dir
+        mounts[layout.SITE] = environment.site_dir
+    for path, source in sandbox.mounts.items():
+        mounts[path if path in fixed else points[path]] = source.resolve()
+    for path, name in file_names(sandbox).items():
+        if path in fixed:
+            mounts[path] = folder / "run" / name
+    return mounts
+
+
+def agent_command(sandbox: Sandbox, *, shell: bool = False) -> list[str]:
+    python = f"{layout.PYTHON}/bin/python3" if sandbox.spec else "python3"
+    return [python, *AGENT_FLAGS, layout.STAGE, *(["--shell"] if shell else [])]

@@ -1,0 +1,150 @@
+"""The runtime that needs no container engine: this machine's system, under bubblewrap if it can."""
+
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from envsnap.model.record import Record
+from envsnap.replay.environment.spec import Environment
+from envsnap.replay.environment.venv import write_venv
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes import bubblewrap, layout
+from envsnap.replay.runtimes.devices import chosen_gpus, is_amd
+from envsnap.replay.runtimes.images import missing_compiler_rows
+from envsnap.replay.runtimes.interface import Ended, Sandbox
+from envsnap.replay.runtimes.process import GRACE_SECONDS, on_terminal, stream, terminable
+from envsnap.replay.runtimes.reroot import Unrooting, rerooted
+from envsnap.replay.runtimes.stage import (
+    AGENT_FLAGS,
+    agent_command,
+    private_folder,
+    stage_files,
+    stage_mounts,
+    write_stage,
+)
+from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
+from envsnap.text import human_size
+
+_SYSTEM_PATH = "/usr/local/cuda/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class _Launch(Record, frozen=True):
+    argv: list[str]
+    env: dict[str, str]
+    root: str | None = None  # Of the job's paths, when there is no sandbox.
+
+
+class Venv:
+    name = "venv"
+    remote = False
+    runs_images = False
+
+    def __init__(self, options: ReplayOptions) -> None:
+        self._options = options
+
+    @cached_property
+    def _unsandboxed(self) -> str | None:
+        return bubblewrap.trouble()
+
+    def rows(self, sandbox: Sandbox) -> list[Row]:
+        layout.job_paths(sandbox)
+        rows = [Row("system.os", sandbox.system.os, _this_system(), "venv uses this machine's")]
+        if sandbox.image:
+            rows.append(Row("image", sandbox.image, None, "venv runs no image"))
+        if not any(shutil.which(name, path=_SYSTEM_PATH) for name in ("cc", "gcc", "clang")):
+            rows += missing_compiler_rows(sandbox.system, "this machine")
+        if sandbox.limits.cpus:
+            why = "venv cannot set a CPU limit"
+            rows.append(Row("box.cgroup.cpu_quota", f"{sandbox.limits.cpus:g}", None, why))
+        return rows + watched_rows(sandbox.limits) + self._isolation_rows(sandbox)
+
+    def _isolation_rows(self, sandbox: Sandbox) -> list[Row]:
+        shm = human_size(sandbox.limits.shm_bytes)
+        if self._unsandboxed:
+            why = f"{self._unsandboxed}, so the bundle's code runs with your rights and network"
+            return [
+                Row("sandbox", None, "none", why, attention=True, needs="no-sandbox"),
+                Row("sandbox.shm", shm, "this machine's", "neither it nor the disk is capped"),
+            ]
+        rows = [Row("sandbox", None, "bubblewrap")]
+        if sandbox.network:
+            why = "bubblewrap shares this machine's network, services on localhost included"
+            rows.append(Row("sandbox.network", None, "the host's", why, attention=True))
+        if not bubblewrap.caps_disk():
+            why = "this bubblewrap is older than 0.7, so half of the memory is the only cap"
+            rows.append(Row("sandbox.shm", shm, "not capped", why))
+        return rows
+
+    def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
+        if sandbox.spec is None:
+            advice = "Use --runtime podman, docker or apptainer."
+            raise CannotRun("the venv runtime cannot run the recorded image", advice)
+
+    def run(
+        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
+    ) -> Ended:
+        watchdog, seconds = Watchdog(sandbox.limits), sandbox.job.timeout + GRACE_SECONDS
+        with self._launch(sandbox, environment, shell=False) as launch:
+            unrooting = Unrooting(launch.root, sink) if launch.root else None
+            ended = stream(
+                launch.argv, unrooting or sink, seconds=seconds, env=launch.env, watch=watchdog
+            )
+            if unrooting:
+                unrooting.flush()
+        return watchdog.explain(ended)
+
+    def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:
+        with self._launch(sandbox, environment, shell=True) as launch:
+            return on_terminal(launch.argv, launch.env | {"TERM": os.environ.get("TERM", "dumb")})
+
+    @contextmanager
+    def _launch(
+        self, sandbox: Sandbox, environment: Environment | None, *, shell: bool
+    ) -> Iterator[_Launch]:
+        self.prepare(sandbox, Progress())
+        assert environment
+        layout.job_paths(sandbox)
+        env = {"PATH": _SYSTEM_PATH, "LANG": "C.UTF-8"}
+        with terminable(), private_folder() as folder:
+            if self._unsandboxed:
+                yield _in_the_open(sandbox, environment, folder, env, shell)
+                return
+            mounts = stage_mounts(sandbox, environment, folder)
+            options = bubblewrap.options(sandbox, mounts, folder)
+            command = agent_command(sandbox, shell=shell)
+            yield _Launch([shutil.which("bwrap") or "bwrap", *options, "--", *command], env)
+
+
+def _in_the_open(
+    sandbox: Sandbox, environment: Environment, folder: Path, env: dict[str, str], shell: bool
+) -> _Launch:
+    root, venv, stage = str(folder / "root"), folder / "venv", folder / "run"
+    moved = rerooted(sandbox, root)
+    python_at, site_at = str(environment.python_dir), str(environment.site_dir)
+    write_venv(environment, venv, seen_at=str(venv), python_at=python_at, site_at=site_at)
+    links = {path: str(source.resolve()) for path, source in moved.mounts.items()}
+    write_stage(moved, stage_files(moved, links=links, venv=str(venv), lifeline=True), stage)
+    os.makedirs(f"{root}/tmp")
+    visible = "ROCR_VISIBLE_DEVICES" if is_amd(sandbox) else "CUDA_VISIBLE_DEVICES"
+    own = {
+        "TMPDIR": f"{root}/tmp",
+        "PYTHONDONTWRITEBYTECODE": "1",  # Nothing stops it from writing into the shared cache.
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        visible: ",".join(gpu.partition(":")[0] for gpu in chosen_gpus(sandbox)),
+    }
+    argv = [f"{python_at}/bin/python3", *AGENT_FLAGS, str(stage), *(["--shell"] if shell else [])]
+    return _Launch(argv, env | own, root)
+
+
+def _this_system() -> str:
+    try:
+        return platform.freedesktop_os_release().get("PRETTY_NAME", "Linux")
+    except OSError:
+        return platform.system()
