@@ -31,7 +31,7 @@ def headline(failure: Failure, limit: int = 200) -> str:
 def frame_text(frame: Frame) -> str:
     file = frame.file.rpartition("-packages/")[2]
     place = f"{file}:{frame.line}" if frame.line else file
-    return one_line(f"{frame.function}  {place}" + (" (native)" if frame.native else ""), 300)
+    return one_line(f"{place} in {frame.function}" + (" (native)" if frame.native else ""), 300)
 
 
 def cause_section(recording: Recording) -> Section:

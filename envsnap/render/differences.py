@@ -77,8 +77,7 @@ def nodes_section(snapshot: Snapshot) -> Section:
     details = [
         Line(
             f"{one_line(d.field)}: {node_name(snapshot, index)} has {_value(d.field, value)}; "
-            f"node {ranges(d.usual_nodes)} {'has' if len(d.usual_nodes) == 1 else 'have'} "
-            f"{_value(d.field, d.usual)}",
+            f"{_others_have(d.usual_nodes)} {_value(d.field, d.usual)}",
             tone="warning",
             prose=True,
         )
@@ -88,6 +87,10 @@ def nodes_section(snapshot: Snapshot) -> Section:
     agreed = [Line("No difference in packages, drivers or settings was found.", tone="good")]
     lines = at_most(32, lines, "nodes") + (at_most(20, details, "differences") or agreed)
     return Section(f"{len(snapshot.machines):,} nodes", lines)
+
+
+def _others_have(nodes: Sequence[int]) -> str:
+    return f"node {nodes[0]} has" if len(nodes) == 1 else f"nodes {ranges(nodes)} have"
 
 
 def _outcome(snapshot: Snapshot) -> str:

@@ -10,7 +10,7 @@ from envsnap.model.software import Package
 from envsnap.render.section import Line, Section, at_most, joined
 from envsnap.text import counted, human_size, one_line
 
-_KEY_PACKAGES = ("transformers", "triton", "flashinfer-python", "xformers", "ray", "numpy")
+_KEY_PACKAGES = ("vllm", "sglang", "transformers", "triton", "flashinfer-python", "ray", "numpy")
 
 
 def versions_section(snapshot: Snapshot) -> Section:
@@ -18,7 +18,8 @@ def versions_section(snapshot: Snapshot) -> Section:
     system, torch, cuda = machine.system, machine.torch, machine.cuda
     logged = engine.logged_version not in (None, engine.version) and engine.logged_version
     built = (torch.cuda and f"CUDA {torch.cuda}") or (torch.hip and f"HIP {torch.hip}")
-    key_packages = filter(None, map(machine.package, _KEY_PACKAGES))
+    names = [name for name in _KEY_PACKAGES if name != engine.name]
+    key_packages = filter(None, map(machine.package, names))
     rows = {
         "engine": engine.name != "python"
         and joined(engine.name, engine.version, logged and f"(the log says {logged})", by=" "),

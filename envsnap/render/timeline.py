@@ -24,7 +24,7 @@ class Plot(NamedTuple):
 
     @property
     def top(self) -> int:
-        return max(self.limit or 1, *(v for points in self.curves.values() for _, v in points))
+        return max(1, self.limit or 1, *(v for points in self.curves.values() for _, v in points))
 
     def amount(self, value: int) -> str:
         return f"{value}%" if self.in_percent else human_size(value)
