@@ -47,7 +47,13 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
 
 @contextmanager
 def request(
-    url: str, headers: Mapping[str, str] | None = None, *, method: str = "GET", timeout: float = 30
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    *,
+    method: str = "GET",
+    timeout: float = 30,
+    ca_file: str | None = None,
+    proxy: str | None = None,
 ) -> Iterator[HTTPResponse]:
     """Open `url`. An Authorization header is not sent on after a redirect."""
     parts = urlsplit(url)
@@ -60,8 +66,12 @@ def request(
         for name, value in (headers or {}).items():
             secret = name.lower() == "authorization"
             (asked.add_unredirected_header if secret else asked.add_header)(name, value)
-        context = _tls(os.environ.get("REQUESTS_CA_BUNDLE"))
-        response = urllib.request.urlopen(asked, timeout=timeout, context=context)
+        context = _tls(ca_file or os.environ.get("REQUESTS_CA_BUNDLE"))
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else None),
+            urllib.request.HTTPSHandler(context=context),
+        )
+        response = opener.open(asked, timeout=timeout)
     except urllib.error.HTTPError as error:
         error.close()
         what = f"{shown} answered {error.code} {error.reason}"
