@@ -12,3 +12,4 @@ class Row(Record, frozen=True):
     gap: bool = False  # It could explain a failure that does not reproduce.
     attention: bool = False  # Code of the reporter's choosing runs, or a guard is lifted.
     needs: Guard | None = None  # The replay is refused unless this is allowed.
+    mention: bool = False  # No gap, but the verdict's reason names it.

@@ -1,0 +1,110 @@
+"""The command line of the replay."""
+
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+
+from envsnap.engines.command import Invocation
+from envsnap.engines.edit import with_flag, without_flag
+from envsnap.engines.entry import find_entry, is_python
+from envsnap.engines.flags import is_flag
+from envsnap.redact.placeholders import bind
+from envsnap.replay.errors import Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.plan.paths import absolute
+from envsnap.replay.row import Row
+
+# Recorded requests carry no credentials, and the model is fetched beforehand.
+_CREDENTIALS = ("api-key", "hf-token")
+# These name places on the reporter's machine that an offline run cannot use.
+_LOCAL_PLACES = ("download-dir", "ssl-keyfile", "ssl-certfile", "ssl-ca-certs")
+# Launchers that choose an environment or a machine. The sandbox is both already.
+_REPLACED_LAUNCHERS = (
+    *("env", "uv", "uvx", "pipx", "poetry", "pdm", "pixi", "conda", "mamba"),
+    *("micromamba", "sudo", "srun", "taskset", "numactl", "nohup", "time"),
+)
+
+
+def portable_argv(
+    recorded: Sequence[str], cwd: str, files: dict[str, bytes]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The command without the reporter's install paths, and the variables that its launcher set."""
+    argv = [bind(word) for word in recorded]
+    entry = find_entry(argv)
+    variables: dict[str, str] = {}
+    launched = posixpath.basename(argv[0]) in _REPLACED_LAUNCHERS or "=" in argv[0]
+    if launched and entry.program_at:
+        variables, argv = dict(entry.variables), argv[entry.program_at :]
+        if argv[0] == "run" or (argv[0].endswith(".py") and "uv" in recorded[0]):
+            argv = ["python", *argv[argv[0] == "run" :]]
+
+    def installed(word: str) -> bool:
+        return "/" in word and absolute(word, cwd) not in files
+
+    if is_python(argv[0]):
+        argv[0] = "python"
+        # As `ps` shows a console script.
+        if len(argv) > 1 and installed(argv[1]) and "/bin/" in argv[1] and argv[1][-3:] != ".py":
+            argv = argv[1:]
+    if installed(argv[0]) and "bin/" in argv[0]:
+        argv[0] = posixpath.basename(argv[0])
+    return tuple(argv), variables
+
+
+def without_local_flags(
+    argv: tuple[str, ...], invocation: Invocation
+) -> tuple[tuple[str, ...], list[Row]]:
+    rows = []
+    for name in (*_CREDENTIALS, *_LOCAL_PLACES) if invocation.is_server else ():
+        if (shorter := without_flag(argv, name)) != argv:
+            argv = shorter
+            why = "dropped: the replay runs offline, without credentials"
+            rows.append(Row(f"command.arguments.{name}", invocation.arguments.get(name), None, why))
+    return argv, rows
+
+
+def with_maintainers_flags(
+    argv: tuple[str, ...], options: ReplayOptions
+) -> tuple[tuple[str, ...], list[Row]]:
+    rows = []
+    for flag in options.drop_args:
+        shorter = without_flag(argv, flag) if flag.strip("-") else argv
+        if shorter == argv:
+            raise Refused(f"--drop-arg {flag}: the command has no such flag", shlex.join(argv))
+        argv = shorter
+        rows.append(Row("command.argv", flag, None, f"your --drop-arg={flag}", mention=True))
+    for words in _grouped(options.add_args):
+        name, equals, value = words[0].partition("=")
+        if not is_flag(words[0]):
+            argv += words
+        elif len(words) == 1:
+            argv = with_flag(argv, name, value if equals else None)
+        elif len(words) == 2 and not equals:
+            argv = with_flag(argv, name, words[1])
+        else:
+            argv = without_flag(argv, name) + words
+        text = shlex.join(words)
+        rows.append(Row("command.argv", None, text, f"your --arg={text}", mention=True))
+    return argv, rows
+
+
+def _grouped(arguments: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Each flag with its values, whether they came in one --arg or in several."""
+    group: tuple[str, ...] = ()
+    for argument in arguments:
+        flag, space, rest = argument.partition(" ")
+        words = (flag, rest) if space and is_flag(flag) and "=" not in flag else (argument,)
+        if group and is_flag(words[0]):
+            yield group
+            group = ()
+        group += words
+    if group:
+        yield group
+
+
+def command_rows(recorded: Sequence[str], argv: Sequence[str], run: Invocation) -> Iterator[Row]:
+    unknown = not run.known_entry_point
+    why = "not an engine's own entry point: it runs the reporter's code" if unknown else ""
+    yield Row("command", shlex.join(recorded), shlex.join(argv), why, attention=unknown)
+    for flag in run.code_loading:
+        yield Row("command.code-loading", flag, flag, "it loads code", attention=True)

@@ -1,0 +1,50 @@
+"""Changing an engine's arguments so that other GPUs behave like the reporter's."""
+
+from envsnap.engines.command import Invocation
+from envsnap.engines.edit import with_flag
+from envsnap.replay.errors import Refused
+from envsnap.replay.row import Row
+
+_MEMORY_FLAG = "gpu-memory-utilization"
+_USUAL_UTILIZATION = 0.9
+# The order in which they give way: replicas change an engine's behaviour least.
+_PARALLEL_SIZES = ("data-parallel-size", "pipeline-parallel-size", "tensor-parallel-size")
+
+
+def same_bytes(
+    argv: tuple[str, ...], run: Invocation, ratio: float
+) -> tuple[tuple[str, ...], Row] | None:
+    """With larger GPUs, the utilization that gives vLLM as many bytes as the reporter's had."""
+    if run.engine != "vllm" or not (run.is_server or _MEMORY_FLAG in run.arguments) or ratio >= 1:
+        return None
+    given = run.arguments.get(_MEMORY_FLAG)
+    try:
+        scaled = f"{float(given or _USUAL_UTILIZATION) * ratio:.4f}"
+    except ValueError:
+        return None
+    why = f"--{_MEMORY_FLAG} {scaled} gives the larger GPUs the same bytes"
+    recorded = given or f"the default, taken as {_USUAL_UTILIZATION}"
+    row = Row(f"command.arguments.{_MEMORY_FLAG}", recorded, scaled, why, mention=True)
+    return with_flag(argv, _MEMORY_FLAG, scaled), row
+
+
+def fewer_gpus(
+    argv: tuple[str, ...], run: Invocation, available: int
+) -> tuple[tuple[str, ...], list[Row]]:
+    """Lower the parallel sizes, each to a divisor so that the attention heads still divide."""
+    if available == 0:
+        raise Refused("--fit needs at least one free GPU", "Leave it out to run without any.")
+    needed, rows = run.gpu_count, []
+    for name in _PARALLEL_SIZES:
+        text = run.arguments.get(name, "1")
+        size = int(text) if text.isdecimal() and len(text) < 5 else 1
+        if needed <= available or size <= 1:
+            continue
+        rest = max(needed // size, 1)
+        lower = max(
+            n for n in range(1, size + 1) if n == 1 or (size % n == 0 and n * rest <= available)
+        )
+        argv, needed = with_flag(argv, name, str(lower)), rest * lower
+        why = f"--fit lowered --{name} from {size} to {lower}"
+        rows.append(Row(f"command.arguments.{name}", text, str(lower), why, gap=True))
+    return argv, rows

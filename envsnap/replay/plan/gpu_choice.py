@@ -1,0 +1,82 @@
+"""Which of this machine's GPUs are most like the reporter's."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations, islice
+
+from envsnap.model.hardware import Gpu, GpuDevice
+
+# A pasted report names its GPUs, but gives no compute capability.
+_CAPABILITIES = {
+    r"V100": "7.0",
+    r"\bT4\b|RTX 20\d\d": "7.5",
+    r"A100|A800|\bA30\b": "8.0",
+    r"\bA10G?\b|\bA40\b|RTX A\d000|RTX 30\d\d": "8.6",
+    r"\bL4\b|\bL20\b|\bL40S?\b|RTX 40\d\d|\bAda\b": "8.9",
+    r"H100|H200|H800|\bH20\b": "9.0",
+    r"B200": "10.0",
+    r"B300": "10.3",
+    r"RTX 50[5-9]0|RTX PRO \d+ Blackwell": "12.0",
+}
+_FREE_SHARE = 0.9
+_MOST_COMBINATIONS = 20_000
+
+
+def capability(device: GpuDevice) -> str | None:
+    by_name = (cc for name, cc in _CAPABILITIES.items() if re.search(name, device.name or ""))
+    return device.compute_capability or next(by_name, None)
+
+
+def memory(device: GpuDevice) -> int | None:
+    """What one process can have of it."""
+    return device.mig_slices[0].memory_bytes if device.mig_slices else device.memory_bytes
+
+
+def is_free(device: GpuDevice) -> bool:
+    if device.memory_free_bytes is None or not device.memory_bytes:
+        return True
+    return device.memory_free_bytes >= _FREE_SHARE * device.memory_bytes
+
+
+def visible(gpu: Gpu) -> list[GpuDevice]:
+    by_index = {device.index: device for device in gpu.devices}
+    if gpu.visible is None:
+        return list(gpu.devices)
+    return [by_index[index] for index in gpu.visible if index in by_index]
+
+
+def interconnect(gpu: Gpu, devices: Sequence[GpuDevice]) -> str | None:
+    """ "NVLink" when every pair has it, else "PCIe"; None for one GPU or an unknown matrix."""
+    try:
+        paths = [gpu.topology[a.index][b.index] for a, b in combinations(devices, 2)]
+    except IndexError:
+        return None
+    if not paths:
+        return None
+    return "NVLink" if all(path.startswith("NV") for path in paths) else "PCIe"
+
+
+def numa_spread(devices: Sequence[GpuDevice]) -> int | None:
+    nodes = {device.numa_node for device in devices}
+    return None if None in nodes else len(nodes)
+
+
+def best_match(here: Gpu, recorded: Gpu, used: Sequence[GpuDevice], count: int) -> list[GpuDevice]:
+    """At most `count` free GPUs: by architecture, then memory, interconnect and NUMA placement."""
+    free = [device for device in visible(here) if device.name and is_free(device)]
+    like = used[0] if used else GpuDevice()
+    wanted_capability, wanted_memory = capability(like), memory(like) or 0
+    wanted_link, wanted_spread = interconnect(recorded, used), numa_spread(used) or 1
+    other_architecture = {device.index: capability(device) != wanted_capability for device in free}
+
+    def distance(group: tuple[GpuDevice, ...]) -> tuple[int, ...]:
+        return (
+            sum(other_architecture[device.index] for device in group),
+            sum((memory(device) or 0) < wanted_memory for device in group),
+            interconnect(here, group) != wanted_link,
+            abs((numa_spread(group) or 1) - wanted_spread),
+            sum(abs((memory(device) or 0) - wanted_memory) for device in group),
+        )
+
+    groups = islice(combinations(free, min(count, len(free))), _MOST_COMBINATIONS)
+    return list(min(groups, key=distance))

@@ -1,0 +1,111 @@
+"""The GPUs of the replay, and what follows from how they differ from the reporter's."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from envsnap.engines.command import Invocation
+from envsnap.model.hardware import Gpu, GpuDevice
+from envsnap.model.machine import Machine
+from envsnap.model.record import Record
+from envsnap.replay.errors import Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.plan.gpu_choice import best_match, capability, interconnect, memory, visible
+from envsnap.replay.row import Row
+from envsnap.text import counted, human_size
+
+_GPU_PACKAGES = (
+    *("torch", "vllm", "sglang", "jax", "cupy", "triton", "tensorflow", "numba", "cuda"),
+    *("nvidia", "pynvml", "pycuda", "onnxruntime-gpu"),
+)
+# Cards of one model report sizes that differ a little, with the driver and with ECC.
+_SAME_MEMORY = 0.02
+
+
+class Demand(Record, frozen=True):
+    """What the recorded command had. `used` may be shorter than `count` when facts are missing."""
+
+    count: int = 0
+    used: tuple[GpuDevice, ...] = ()
+    known: bool = True
+
+
+def demand(machine: Machine, run: Invocation, env: dict[str, str]) -> Demand:
+    is_engine = run.engine in ("vllm", "sglang")
+    names = (package.name for package in machine.packages)
+    can_use = is_engine or any(name.startswith(_GPU_PACKAGES) for name in names)
+    if not can_use or "cpu" in (env.get("VLLM_TARGET_DEVICE"), run.arguments.get("device")):
+        return Demand()
+    had = visible(machine.gpu)
+    if not had:
+        known = machine.gpu.visible == () or "+cpu" in (machine.torch.version or "")
+        return Demand() if known else Demand(run.gpu_count, known=False)
+    count = run.gpu_count if is_engine or run.gpu_count > 1 else len(had)
+    return Demand(min(count, len(had)), tuple(had[:count]))
+
+
+def choose(here: Gpu, recorded: Gpu, wanted: Demand, options: ReplayOptions) -> list[GpuDevice]:
+    if options.gpus is None:
+        same_vendor = recorded.vendor in (None, here.vendor)
+        return best_match(here, recorded, wanted.used, wanted.count) if same_vendor else []
+    usable = {device.index: device for device in visible(here)}
+    if missing := [index for index in options.gpus if index not in usable]:
+        have = ", ".join(map(str, usable)) or "none"
+        raise Refused(f"--gpus: no GPU {missing[0]} can be used here", f"Usable GPUs: {have}.")
+    return [usable[index] for index in dict.fromkeys(options.gpus)]
+
+
+def device_names(chosen: Sequence[GpuDevice]) -> tuple[str, ...]:
+    return tuple(f"{d.index}:0" if d.mig_slices else str(d.index) for d in chosen)
+
+
+def summary(devices: Sequence[GpuDevice]) -> str:
+    names = Counter(device.name or "unknown GPU" for device in devices)
+    return ", ".join(f"{count} x {name}" for name, count in names.items()) or "none"
+
+
+def memory_ratio(used: Sequence[GpuDevice], chosen: Sequence[GpuDevice]) -> float | None:
+    """The reporter's memory per GPU over ours; 1 when they are as good as equal."""
+    theirs, ours = (min((memory(d) or 0 for d in side), default=0) for side in (used, chosen))
+    if not (theirs and ours):
+        return None
+    return 1.0 if abs(theirs / ours - 1) <= _SAME_MEMORY else theirs / ours
+
+
+def gpu_rows(here: Gpu, recorded: Gpu, wanted: Demand, chosen: list[GpuDevice]) -> Iterator[Row]:
+    ours = summary(chosen) + (f" (GPU {', '.join(device_names(chosen))})" if chosen else "")
+    if not wanted.known:
+        yield Row("gpu.devices", None, ours, "the reporter's GPUs are not known", gap=True)
+        return
+    theirs = summary(wanted.used)
+    if len(chosen) < wanted.count:
+        busy = len(visible(here)) - len(chosen)
+        why = f"missing GPUs: the run used {theirs}, and this machine has {len(chosen) or 'none'}"
+        why += f" free ({counted(busy, 'other')} busy or unsuited)" if busy else ""
+        why += "; --fit lowers the parallel size" if chosen else ""
+        yield Row("gpu.devices", theirs, ours, why, gap=True)
+    else:
+        other = summary(chosen) != theirs
+        why = f"{summary(chosen)} in place of {theirs}" if other else ""
+        yield Row("gpu.devices", theirs, ours, why, mention=other)
+    if chosen and wanted.used:
+        yield from _likeness_rows(here, recorded, wanted.used, chosen)
+
+
+def _likeness_rows(
+    here: Gpu, recorded: Gpu, used: Sequence[GpuDevice], chosen: Sequence[GpuDevice]
+) -> Iterator[Row]:
+    theirs, ours = ({capability(d) or "unknown" for d in side} for side in (used, chosen))
+    same_model = {d.name for d in used} == {d.name for d in chosen}
+    if not same_model and (theirs != ours or "unknown" in ours):
+        why = "another GPU architecture runs other kernels"
+        yield Row("gpu.compute_capability", ", ".join(theirs), ", ".join(ours), why, gap=True)
+    ratio = memory_ratio(used, chosen)
+    if ratio != 1 and not (ratio is None and same_model):
+        sizes = [human_size(size) if (size := memory(s[0])) else None for s in (used, chosen)]
+        why = "the GPUs' memory differs" if ratio else "the GPUs' memory may differ"
+        yield Row("gpu.memory", sizes[0], sizes[1], why, gap=True)
+    links = interconnect(recorded, used), interconnect(here, chosen)
+    if all(links):
+        differs = links[0] != links[1]
+        why = "the GPUs are connected another way" if differs else ""
+        yield Row("gpu.interconnect", links[0], links[1], why, gap=differs)

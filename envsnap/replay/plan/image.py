@@ -1,0 +1,39 @@
+"""Whether a recorded container image is replayed as it is, or its packages are rebuilt."""
+
+from envsnap.model.machine import Machine
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.row import Row
+
+
+def recorded_image(
+    machine: Machine, options: ReplayOptions, *, runs_images: bool
+) -> tuple[str | None, list[Row]]:
+    """The image to replay as it is; None to rebuild the packages."""
+    container = machine.box.container
+    if container is None or not container.image:
+        return None, []
+    image = container.image
+    known = bool(machine.packages)
+    obstacle = None
+    if not runs_images:
+        obstacle = "this runtime runs no images"
+    elif options.with_packages or options.with_editable:
+        obstacle = "an image's packages cannot be changed"
+    elif options.base_image and known:
+        obstacle = "you chose the base image"
+    elif any(package.changed_files for package in machine.packages):
+        obstacle = "files in it were changed"
+    if obstacle:
+        why = f"rebuilt from {'its packages' if known else 'nothing'}, since {obstacle}"
+        return None, [Row("image", image, None, why, gap=not known, mention=True)]
+    if options.base_image:
+        why = "your --base-image stands in for it"
+        return options.base_image, [Row("image", image, options.base_image, why, mention=True)]
+    rows = [Row("packages", str(len(machine.packages) or "unknown"), "the image's")]
+    if container.digest is None:
+        why = "only the image's tag is known, so what was built or installed on top is missing; "
+        why += "naming it as --base-image rebuilds the recorded packages on it"
+        return image, [*rows, Row("image.digest", None, None, why, gap=True)]
+    # An image that was built locally has an id, which no registry knows.
+    pullable = "@" not in image and not image.startswith("localhost/")
+    return f"{image}@{container.digest.rpartition('@')[2]}" if pullable else image, rows

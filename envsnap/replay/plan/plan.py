@@ -1,0 +1,187 @@
+"""Puts the parts of a plan together."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from envsnap.engines.command import Invocation, parse_command
+from envsnap.engines.edit import with_flag
+from envsnap.model.machine import Machine
+from envsnap.model.record import Record
+from envsnap.model.snapshot import Recording, Snapshot
+from envsnap.replay.environment.spec import EnvironmentSpec
+from envsnap.replay.errors import CannotRun, Refused
+from envsnap.replay.host import Host
+from envsnap.replay.model.supply import Supply
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.plan import argv as argvs
+from envsnap.replay.plan import hardware, limits
+from envsnap.replay.plan.files import file_rows, recorded_files
+from envsnap.replay.plan.gpus import demand
+from envsnap.replay.plan.paths import absolute, home_directory, working_directory
+from envsnap.replay.plan.traffic import requests_to_send
+from envsnap.replay.plan.variables import replayed_variables, unrecorded_rows
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes.interface import Job, ModelSource, Sandbox
+from envsnap.text import counted
+
+
+class Plan(Record, frozen=True):
+    sandbox: Sandbox
+    model: Supply
+    rows: tuple[Row, ...]
+    runtime: str = ""
+    obstacle: str | None = None  # Why it is not worth building.
+
+
+def chosen_machine(snapshot: Snapshot, options: ReplayOptions) -> Machine:
+    if options.node is None:
+        return snapshot.machine
+    if not 0 <= options.node < len(snapshot.machines):
+        have = counted(len(snapshot.machines), "node")
+        raise Refused(f"--node {options.node}: the bundle has {have}, numbered from 0")
+    return snapshot.machines[options.node]
+
+
+def check_command(snapshot: Snapshot) -> None:
+    argv = snapshot.command.argv
+    if not argv:
+        why = snapshot.unavailable.get("command.argv", "none was recorded")
+        raise CannotRun(f"there is no command to run: {why}")
+    if any("\0" in word for word in argv):
+        raise Refused("the recorded command holds a NUL character, which no real command can")
+
+
+def make_plan(
+    recording: Recording,
+    spec: EnvironmentSpec | None,
+    image: str | None,
+    model: Supply,
+    host: Host,
+    options: ReplayOptions,
+    *,
+    remote: bool = False,
+) -> Plan:
+    snapshot = recording.snapshot
+    machine = chosen_machine(snapshot, options)
+    cwd = working_directory(snapshot)
+    files, executables = recorded_files(recording)
+
+    def parsed(argv: Iterable[str]) -> Invocation:
+        def text_of(path: str) -> str | None:
+            content = files.get(absolute(path, cwd))
+            return None if content is None else content.decode(errors="replace")
+
+        return parse_command(tuple(argv), text_of)
+
+    argv, launcher_env = argvs.portable_argv(snapshot.command.argv, cwd, files)
+    argv, dropped = argvs.without_local_flags(argv, parsed(argv))
+    if model.dummy and parsed(argv).is_server:
+        argv = _with_dummy_weights(argv, model)
+    argv, edits = argvs.with_maintainers_flags(argv, options)
+    recorded_env = (machine.node_env if options.node else snapshot.command.env) | launcher_env
+    env, env_rows = replayed_variables(recorded_env, snapshot.failure, options)
+
+    run = parsed(argv)
+    wanted = demand(machine, run, env)
+    if remote:
+        fitted = hardware.on_cluster(argv, wanted, options)
+    else:
+        fitted = hardware.on_host(argv, run, wanted, machine, spec, host, options)
+    caps, limit_rows = limits.limits(snapshot, machine, host, remote=remote)
+    ulimits, ulimit_rows = limits.ulimits(machine)
+    timeout, stall, time_rows = limits.times(snapshot, options)
+    requests, request_rows = requests_to_send(recording, run.port, options)
+    plain_error = snapshot.failure is not None and snapshot.failure.exception == "ValueError"
+
+    job = Job(
+        argv=fitted.argv,
+        cwd=cwd,
+        home=home_directory(snapshot),
+        timeout=timeout,
+        env=env,
+        files=files | model.files,
+        executables=executables,
+        port=run.port,
+        requests=requests,
+        check=options.check,
+        stall=stall,
+        settle=limits.settle_seconds(snapshot, timeout),
+        home_read_only=machine.box.home_writable is False,
+        refuse_md5=_refused_md5(snapshot, machine),
+        md5_error="ValueError" if plain_error else "UnsupportedDigestmodError",
+        ulimits=ulimits,
+    )
+    sandbox = Sandbox(
+        job=job,
+        limits=caps,
+        system=machine.system,
+        spec=spec,
+        image=image,
+        mounts=model.mounts,
+        model=ModelSource(model.id, model.commit, weights=False) if model.id else None,
+        gpus=fitted.gpus,
+        gpu_count=fitted.count,
+        gpu_name=fitted.name,
+        gpu_vendor=machine.gpu.vendor or "nvidia",
+        network="network" in options.allow,
+        root="root" in options.allow,
+    )
+    code = b"\n".join((*files.values(), *(word.encode(errors="replace") for word in argv)))
+    rows = (
+        *(spec.rows if spec else ()),
+        *fitted.rows,
+        *hardware.cpu_rows(machine, snapshot.failure, host),
+        *_node_rows(snapshot, run, options),
+        *model.rows,
+        *argvs.command_rows(snapshot.command.argv, job.argv, run),
+        *dropped,
+        *edits,
+        *file_rows(snapshot, files, run),
+        *env_rows,
+        *unrecorded_rows(snapshot.command.env_names, code, options),
+        *request_rows,
+        *limit_rows,
+        *ulimit_rows,
+        *time_rows,
+        *_imitation_rows(job),
+    )
+    return Plan(sandbox, model, rows, obstacle=fitted.obstacle)
+
+
+def _with_dummy_weights(argv: tuple[str, ...], model: Supply) -> tuple[str, ...]:
+    argv = with_flag(argv, "load-format", "dummy")
+    vocabularies = ("/tokenizer.json", "/tokenizer.model", "/vocab.json", "/vocab.txt")
+    has_tokenizer = any(path.endswith(vocabularies) for path in model.files)
+    return argv if has_tokenizer else with_flag(argv, "skip-tokenizer-init", None)
+
+
+def _refused_md5(snapshot: Snapshot, machine: Machine) -> bool:
+    if machine.box.md5_refused is not None:
+        return machine.box.md5_refused
+    failure = snapshot.failure
+    return bool(machine.box.fips or (failure and failure.exception == "UnsupportedDigestmodError"))
+
+
+def _node_rows(snapshot: Snapshot, run: Invocation, options: ReplayOptions) -> Iterator[Row]:
+    nodes = max(len(snapshot.machines), run.nodes)
+    if nodes > 1:
+        why = f"the run had {nodes} nodes, and a replay has one (--node chooses which)"
+        yield Row("nodes", str(nodes), f"node {options.node or 0}", why, gap=True)
+
+
+def _imitation_rows(job: Job) -> Iterator[Row]:
+    if job.home_read_only:
+        yield Row("box.home_writable", "read-only", "read-only")
+    if job.refuse_md5:
+        why = "FIPS mode is imitated: Python's md5 is refused, and nothing else is"
+        yield Row("box.fips", "md5 refused", "imitated", why, mention=True)
+
+
+def with_model(plan: Plan, model: Supply) -> Plan:
+    """The plan after more of its model has been fetched."""
+    done = [row for row in plan.model.rows if row not in model.rows]
+    source = plan.sandbox.model and replace(plan.sandbox.model, weights=not model.weights)
+    sandbox = replace(plan.sandbox, mounts=model.mounts, model=source)
+    rows = tuple(row for row in plan.rows if row not in done)
+    return replace(plan, sandbox=sandbox, model=model, rows=rows)

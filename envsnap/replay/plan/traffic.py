@@ -1,0 +1,44 @@
+"""The requests that the replay sends."""
+
+from msgspec.structs import replace
+
+from envsnap.engines.signs import READY
+from envsnap.model.run import Request
+from envsnap.model.snapshot import Recording
+from envsnap.redact.placeholders import bind
+from envsnap.replay.errors import Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.row import Row
+
+
+def requests_to_send(
+    recording: Recording, port: int | None, options: ReplayOptions
+) -> tuple[tuple[Request, ...], list[Row]]:
+    snapshot = recording.snapshot
+    if port is None:
+        if options.requests:
+            raise Refused("--request needs a server, and the command has no --port")
+        why = "the command names no --port to send them to"
+        row = Row("requests", str(len(snapshot.requests)), None, why, gap=True)
+        return (), [row] if snapshot.requests else []
+    whole = [request for request in snapshot.requests if not request.body_omitted]
+    sent = (*(replace(r, path=bind(r.path), body=bind(r.body)) for r in whole), *options.requests)
+    why = ""
+    if len(whole) < len(snapshot.requests):
+        why = f"{len(snapshot.requests) - len(whole)} requests are left out, for lack of a body"
+    elif not sent and not options.check and _failed_while_serving(recording):
+        why = "it failed while serving, and the requests are left out (--request FILE adds one)"
+    if not (why or sent):
+        return (), []
+    return sent, [Row("requests", str(len(snapshot.requests)), str(len(sent)), why, gap=bool(why))]
+
+
+def _failed_while_serving(recording: Recording) -> bool:
+    snapshot = recording.snapshot
+    if snapshot.failure is None:
+        return False
+    if snapshot.command.became_ready is not None:
+        return snapshot.command.became_ready
+    # A pasted or attached log may begin long after start-up.
+    log = recording.log
+    return any(sign in log for sign in (*READY, '"POST /', "Avg generation throughput"))

@@ -1,0 +1,73 @@
+"""Which recorded environment variables the replay gets."""
+
+import re
+
+from envsnap.engines.variables import OFFLINE_ENV, is_replayed, loads_code
+from envsnap.model.failure import Failure
+from envsnap.redact.placeholders import bind, has_secret_placeholder
+from envsnap.replay.errors import Refused
+from envsnap.replay.model.supply import HUB_INSIDE
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.row import Row
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# The sandbox numbers its own devices.
+_DEVICE_CHOICE = re.compile(r".*_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+_ABOUT_LIBRARIES = re.compile(r"\.so\b|undefined symbol|Error 803|CUBLAS_STATUS")
+# Set on most machines, and rarely a bug's cause. Missing code shows in the replay's own error.
+_USUAL = re.compile(r"PATH|PYTHON(?!OPTIMIZE|WARNINGS|HASHSEED|IOENCODING|UTF8)\w*|(UV|PIP)_\w+")
+_OFFLINE_SWITCHES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_DATASETS_OFFLINE")
+
+
+def replayed_variables(
+    recorded: dict[str, str], failure: Failure | None, options: ReplayOptions
+) -> tuple[dict[str, str], list[Row]]:
+    for name in (*options.env, *options.unset):
+        if not _NAME.fullmatch(name):
+            raise Refused(f"{name!r} is not the name of an environment variable")
+    env, rows = {}, []
+    for name, value in recorded.items():
+        if name in options.env or name in options.unset or name in OFFLINE_ENV:
+            continue
+        if obstacle := _obstacle(name, value):
+            gap = _could_matter(name, failure)
+            rows.append(Row(f"command.env.{name}", value, None, f"dropped: {obstacle}", gap=gap))
+        else:
+            env[name] = bind(value)
+    online = _OFFLINE_SWITCHES if "network" in options.allow else ()
+    env |= {name: value for name, value in OFFLINE_ENV.items() if name not in online}
+    env["HF_HUB_CACHE"] = HUB_INSIDE
+    for name, chosen in (dict.fromkeys(options.unset) | options.env).items():
+        why = "your --unset" if chosen is None else "your --env"
+        rows.append(Row(f"command.env.{name}", recorded.get(name), chosen, why, mention=True))
+    return {n: v for n, v in env.items() if n not in options.unset} | options.env, rows
+
+
+def _obstacle(name: str, value: str) -> str | None:
+    if _DEVICE_CHOICE.fullmatch(name):
+        return "the sandbox holds only the chosen GPUs"
+    if not is_replayed(name):
+        return "it can load code" if loads_code(name) else "it describes the reporter's machine"
+    if "\0" in value or has_secret_placeholder(value):
+        return "its value cannot be restored"
+    return None
+
+
+def _could_matter(name: str, failure: Failure | None) -> bool:
+    message = failure.message if failure else ""
+    if re.search(rf"\b{re.escape(name)}\b", message):
+        return True
+    if name == "LD_LIBRARY_PATH":
+        return bool(_ABOUT_LIBRARIES.search(message))
+    return loads_code(name) and not _USUAL.fullmatch(name) and name != "OPENSSL_CONF"
+
+
+def unrecorded_rows(names: tuple[str, ...], code: bytes, options: ReplayOptions) -> list[Row]:
+    """Variables that the reporter had set and their code names, but whose values are private."""
+    read = set(re.findall(rb"""["'$]\{?(\w{1,128})""", code))
+    why = "the reporter's code names it, and its value was not recorded; --env sets it"
+    return [
+        Row(f"command.env.{name}", "set", None, why, mention=True)
+        for name in names
+        if name.encode(errors="replace") in read and name not in (*options.env, "HOME", "PWD")
+    ]
