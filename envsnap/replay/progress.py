@@ -17,3 +17,6 @@ class Progress:
 
     def output(self, text: str) -> None:
         """The replayed command's output, which is not yet safe to show."""
+
+    def running(self, number: int, of: int) -> None:
+        """The command is about to start."""

@@ -1,0 +1,91 @@
+"""`envsnap replay`"""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+
+from envsnap.cli import replay_dialogue as dialogue
+from envsnap.cli.output import print_json, say
+from envsnap.cli.replay_options import add_replay_options, replay_options
+from envsnap.cli.replay_view import outcome_document, outcome_sections, plan_document, plan_section
+from envsnap.errors import EnvsnapError
+from envsnap.publish import check_output
+from envsnap.render.terminal import print_sections
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.outcome import Outcome, save_replay
+from envsnap.replay.plan import guards
+from envsnap.replay.plan.plan import Plan
+from envsnap.replay.runtimes.process import terminable
+from envsnap.replay.session import Replayer, inconclusive
+from envsnap.sources.load import Loaded, load
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit: 0 reproduced, 1 not-reproduced, 3 different-failure, 4 inconclusive."
+    parser.add_argument("bundle", help="a bundle, a link to one, or a pasted report (- is stdin)")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("-o", "--output", type=Path, metavar="FILE", help="save the replay as a bundle")
+    instead("--dry-run", action="store_true", help="only print the plan")
+    instead("--export", type=Path, metavar="DIR", help="write files that replay without envsnap")
+    instead("--prepare", action="store_true", help="only build and download, for an offline node")
+    instead("--shell", action="store_true", help="open a shell in the rebuilt environment")
+    add_replay_options(parser)
+
+
+@terminable()
+def run(arguments: argparse.Namespace) -> int:
+    options = replay_options(arguments)
+    if arguments.output:
+        check_output(arguments.output)
+    loaded = load(arguments.bundle)
+    progress = dialogue.TerminalProgress()
+    plan = None
+    try:
+        replayer = Replayer(loaded, options, progress)
+        plan = replayer.plan()
+        print_sections([plan_section(plan)], stderr=arguments.json or not arguments.dry_run)
+        if arguments.dry_run or arguments.export or arguments.prepare:
+            return _without_running(arguments, replayer, plan)
+        guards.enforce(plan.rows)
+        dialogue.require_consent(arguments)
+        if arguments.shell:
+            return replayer.shell(plan)
+        outcome = replayer.run(plan, partial(dialogue.agrees_to_weights, arguments))
+    except CannotRun as error:
+        outcome = inconclusive(error, plan)
+    finally:
+        progress.flush()
+    _report(arguments, loaded, outcome)
+    return outcome.exit_code
+
+
+def _without_running(arguments: argparse.Namespace, replayer: Replayer, plan: Plan) -> int:
+    if arguments.export:
+        replayer.export(plan, arguments.export)
+        say(f"Wrote {arguments.export}{os.sep}; its README.md says how to run it.")
+    elif arguments.prepare:
+        guards.enforce(plan.rows)
+        dialogue.require_consent(arguments)
+        replayer.prepare(plan, partial(dialogue.agrees_to_weights, arguments))
+        say("Prepared: the same replay now needs no network.")
+    if arguments.json:
+        print_json(plan_document(plan))
+    return 0
+
+
+def _report(arguments: argparse.Namespace, loaded: Loaded, outcome: Outcome) -> None:
+    recorded = loaded.recording.snapshot
+    if arguments.json:
+        print_json(outcome_document(recorded, outcome))
+    else:
+        say("")
+        print_sections(outcome_sections(recorded, outcome))
+    if arguments.output and outcome.recording is None:
+        say(f"Nothing ran, so {arguments.output} was not written.")
+    elif arguments.output and outcome.recording:
+        try:
+            say(f"Saved the replay as {save_replay(outcome.recording, arguments.output)}")
+        except EnvsnapError as error:  # The verdict stands, and so does its exit code.
+            say(f"envsnap: {error.what}")

@@ -1,0 +1,105 @@
+"""What `replay` and `bisect` say and ask while they work, all on stderr."""
+
+import argparse
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from envsnap.cli.output import say
+from envsnap.replay.errors import Refused
+from envsnap.replay.progress import Progress
+from envsnap.text import human_size, inert
+
+_REMINDER_SECONDS = 10
+_WORTH_A_TIME_SECONDS = 2
+_LONGEST_PARTIAL_LINE = 2**16
+_MOST_SHOWN = 2**25
+# --yes must not start a download of 140 GB on a CI machine.
+_WEIGHTS_WITH_YES = 20 * 2**30
+
+
+class TerminalProgress(Progress):
+    """The command's output gets a gutter, so that it cannot pass for envsnap's own."""
+
+    def __init__(self, *, shows_output: bool = True) -> None:
+        self._room = _MOST_SHOWN if shows_output else 0
+        self._shows_output = shows_output
+        self._partial = ""
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        began, done = time.monotonic(), threading.Event()
+
+        def remind() -> None:
+            while not done.wait(_REMINDER_SECONDS):
+                say(f"{title}: {time.monotonic() - began:.0f} s so far")
+
+        say(f"{title} ...")
+        threading.Thread(target=remind, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+        if (seconds := time.monotonic() - began) > _WORTH_A_TIME_SECONDS:
+            say(f"{title}: done in {seconds:.0f} s")
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def running(self, number: int, of: int) -> None:
+        self.flush()
+        if self._shows_output:
+            say(f"Run {number} of {of}" if of > 1 else "Running the command")
+
+    def output(self, text: str) -> None:
+        # Whole lines only, or an escape sequence cut in two would be shown in pieces.
+        text = self._partial + text
+        end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+        end = len(text) if len(text) - end > _LONGEST_PARTIAL_LINE else end
+        self._partial = text[end:]
+        self._show(text[:end])
+
+    def flush(self) -> None:
+        self._show(self._partial)
+        self._partial = ""
+
+    def _show(self, text: str) -> None:
+        if not text or self._room <= 0:
+            return
+        self._room -= len(text)
+        lines = inert(text).removesuffix("\n").split("\n")
+        sys.stderr.write("".join(f"  | {line}\n" for line in lines))
+        sys.stderr.flush()
+        if self._room <= 0:
+            say("The rest of the output is not shown; -o keeps it.")
+
+
+def _asked(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def require_consent(arguments: argparse.Namespace) -> None:
+    if arguments.yes:
+        return
+    if not _has_terminal():
+        raise Refused(
+            "there is no terminal to ask on", "Read the plan, then add --yes to accept it."
+        )
+    if not _asked("Go ahead with this plan?"):
+        raise Refused("the plan was not accepted, so nothing was run")
+
+
+def agrees_to_weights(arguments: argparse.Namespace, size: int) -> bool:
+    if arguments.download_weights or (arguments.yes and size <= _WEIGHTS_WITH_YES):
+        return True
+    if _has_terminal():
+        return _asked(f"Download the model's weights ({human_size(size)})?")
+    say(f"Not downloading {human_size(size)} of weights; --download-weights agrees to that.")
+    return False

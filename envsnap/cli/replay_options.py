@@ -1,0 +1,115 @@
+"""The options that `replay` and `bisect` share."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import get_args
+
+from envsnap.replay.options import Guard, ReplayOptions
+
+RUNTIMES = ("auto", "podman", "docker", "apptainer", "kubernetes", "venv")
+_GUARDS = get_args(Guard)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def _count(text: str) -> int:
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+
+
+def _guards(text: str) -> list[str]:
+    if unknown := [name for name in text.split(",") if name not in _GUARDS]:
+        raise argparse.ArgumentTypeError(f"no guard {unknown[0]!r}; there are {', '.join(_GUARDS)}")
+    return text.split(",")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _gpus(text: str) -> tuple[int, ...]:
+    if text == "none":
+        return ()
+    if all(index.isdecimal() for index in text.split(",")):
+        return tuple(map(int, text.split(",")))
+    raise argparse.ArgumentTypeError(f"{text!r} is not a list of indices such as 0,1, or none")
+
+
+def add_replay_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("where and how it runs").add_argument
+    add("--runtime", choices=RUNTIMES, default="auto", metavar="R", help=", ".join(RUNTIMES))
+    add("--base-image", metavar="IMAGE", help="in place of the one for the recorded OS")
+    add("-y", "--yes", action="store_true", help="accept the plan; it lifts no guard")
+    add("--allow", type=_guards, action="extend", metavar="GUARD", help=", ".join(_GUARDS))
+    add("--timeout", type=_seconds, metavar="S", help="limit of one run (default: 1800)")
+    add("--stall", type=_seconds, metavar="S", help="count S seconds without progress as a hang")
+    add("--model", metavar="PATH", help="your copy of the model")
+    add("--download-weights", action="store_true", help="agree to weights of any size")
+    add("--gpus", type=_gpus, metavar="0,1", help="these GPUs, or none (default: the best match)")
+    add("--fit", action="store_true", help="lower the parallel size to the GPUs that are here")
+    add("--node", type=int, metavar="N", help="rebuild this node of a cluster's bundle")
+
+    add = parser.add_argument_group("what to change").add_argument
+    add(
+        "--with",
+        dest="with_packages",
+        action="append",
+        metavar="PKG[==V]",
+        help="another version, the latest, or vllm==COMMIT",
+    )
+    add("--with-editable", action="append", metavar="PATH", help="your checkout of a package")
+    add("--env", type=_assignment, action="append", metavar="NAME=VALUE", help="set a variable")
+    add("--unset", action="append", metavar="NAME", help="drop a variable")
+    add("--arg", action="append", metavar="FLAG", help="set a flag: --arg=--max-model-len=512")
+    add("--drop-arg", action="append", metavar="FLAG", help="drop one: --drop-arg=--enforce-eager")
+    add("--request", type=Path, action="append", metavar="FILE", help="also send this (JSON, curl)")
+    add("--check", metavar="CMD", help="your test, run in the sandbox; non-zero means the bug")
+    add("--repeat", type=_count, default=1, metavar="N", help="run N times, for a flaky failure")
+
+    add = parser.add_argument_group("with --runtime kubernetes").add_argument
+    add("--namespace", metavar="NAME", help="the namespace of the Job")
+    add("--context", metavar="NAME", help="the context of your kubeconfig")
+    add("--cache-volume", metavar="CLAIM", help="keep downloads in this PersistentVolumeClaim")
+
+
+def replay_options(arguments: argparse.Namespace) -> ReplayOptions:
+    requests = []
+    if arguments.request:
+        from envsnap.traffic.handwritten import read_requests
+
+        requests = [request for path in arguments.request for request in read_requests(path)]
+    return ReplayOptions(
+        runtime=arguments.runtime,
+        base_image=arguments.base_image,
+        allow=frozenset(arguments.allow or ()),
+        timeout=arguments.timeout,
+        stall=arguments.stall,
+        with_packages=tuple(arguments.with_packages or ()),
+        with_editable=tuple(arguments.with_editable or ()),
+        env=dict(arguments.env or ()),
+        unset=tuple(arguments.unset or ()),
+        add_args=tuple(arguments.arg or ()),
+        drop_args=tuple(arguments.drop_arg or ()),
+        requests=tuple(requests),
+        check=arguments.check,
+        repeat=arguments.repeat,
+        model=arguments.model,
+        gpus=arguments.gpus,
+        fit=arguments.fit,
+        node=arguments.node,
+        namespace=arguments.namespace,
+        context=arguments.context,
+        cache_volume=arguments.cache_volume,
+    )

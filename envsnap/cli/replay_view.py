@@ -1,0 +1,138 @@
+"""Plans and verdicts, for a terminal and as JSON."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from envsnap.model.failure import Failure
+from envsnap.model.run import Request
+from envsnap.model.snapshot import Snapshot
+from envsnap.render.document import failure_document
+from envsnap.render.section import Line, Section, Tone
+from envsnap.replay.outcome import Outcome, differing
+from envsnap.replay.plan.plan import Plan
+from envsnap.replay.row import Row
+from envsnap.replay.verdict import describe
+from envsnap.text import one_line
+
+_FIELD, _CELL = 34, 32
+_ANSWER = 56
+_MOST_ANSWERS = 10
+_GENERATED = re.compile(r'"(?:text|content)": ?"((?:[^"\\]|\\.)*)')
+
+
+def _cells(mark: str, field: str, recorded: str, replayed: str) -> str:
+    return f"{mark} {field:<{_FIELD}} {recorded:<{_CELL}} {replayed}".rstrip()
+
+
+def _row_lines(row: Row) -> Iterator[Line]:
+    mark = "!" if row.needs or row.attention else "?" if row.gap else " "
+    tone: Tone = "alert" if row.needs else "plain" if mark == " " else "warning"
+    # What runs is never cut: the end of a command line is where a payload would hide.
+    whole = 2**20 if row.attention or row.field == "command" else 200
+    recorded = one_line(row.recorded or "-", _CELL)
+    replayed = one_line(row.replayed or "-", whole)
+    if len(replayed) > _CELL + 8 and row.recorded == row.replayed:
+        recorded = "the same"
+    line = _cells(mark, one_line(row.field, 200), recorded, replayed)
+    for start in range(0, len(line), 4000):
+        yield Line(line[start : start + 4000], tone=tone)
+    if why := row.why + (f" (needs --allow {row.needs})" if row.needs else ""):
+        yield Line(one_line(why, 600), label="      ", tone="quiet", prose=True)
+
+
+def plan_section(plan: Plan) -> Section:
+    lines = [Line(_cells(" ", "", "recorded", "replayed"), tone="quiet")]
+    lines += [line for row in plan.rows for line in _row_lines(row)]
+    legend = "! read this before you agree    ? a gap: it could keep the failure from showing"
+    return Section(f"Plan ({plan.runtime})", [*lines, Line(""), Line(legend, tone="quiet")])
+
+
+def _row_document(row: Row) -> dict[str, object]:
+    names = ("field", "recorded", "replayed", "why", "gap", "attention", "needs")
+    return {name: getattr(row, name) for name in names}
+
+
+def plan_document(plan: Plan) -> dict[str, object]:
+    """With the keys of a verdict's document, so that one reader serves both."""
+    return {
+        "verdict": None,
+        "reason": "Only the plan was asked for.",
+        "runtime": plan.runtime,
+        "failure": None,
+        "differences": [_row_document(row) for row in differing(plan.rows)],
+        "plan": [_row_document(row) for row in plan.rows],
+        "needs": sorted({row.needs for row in plan.rows if row.needs}),
+    }
+
+
+def _answers(recorded: Snapshot, outcome: Outcome) -> list[tuple[Request | None, Request]]:
+    """Each replayed request beside the recorded one. Hand-written ones come last, without."""
+    replayed = outcome.recording.snapshot.requests if outcome.recording else ()
+    before = {(r.path, r.start_seconds): r for r in recorded.requests if not r.hand_written}
+    return [(before.get((request.path, request.start_seconds)), request) for request in replayed]
+
+
+def outcome_document(recorded: Snapshot, outcome: Outcome) -> dict[str, object]:
+    def answer(request: Request | None) -> dict[str, object] | None:
+        return {"status": request.status, "answer": request.answer} if request else None
+
+    return {
+        "verdict": outcome.verdict,
+        "reason": outcome.reason,
+        "runtime": outcome.runtime,
+        "failure": failure_document(outcome.failure),
+        "recorded_failure": failure_document(recorded.failure),
+        "weak": outcome.weak,
+        "differences": [_row_document(row) for row in outcome.differences],
+        "runs": outcome.runs,
+        "reproduced": outcome.reproduced,
+        "image_digest": outcome.image_digest,
+        "requests": [
+            {
+                "method": new.method,
+                "path": new.path,
+                "recorded": answer(old),
+                "replayed": answer(new),
+            }
+            for old, new in _answers(recorded, outcome)
+        ],
+    }
+
+
+def _failure_line(label: str, failure: Failure | None) -> Line:
+    return Line(describe(failure, 600) if failure else "no failure", label, prose=True)
+
+
+def outcome_sections(recorded: Snapshot, outcome: Outcome) -> list[Section]:
+    tone: Tone = "good" if outcome.verdict == "reproduced" else "warning"
+    lines = [Line(outcome.reason, tone=tone, prose=True)]
+    if outcome.verdict != "reproduced":
+        lines.append(_failure_line("recorded", recorded.failure))
+        lines += [_failure_line("replayed", outcome.failure)] if outcome.recording else []
+    if outcome.image_digest:
+        lines.append(Line(outcome.image_digest, "image", "quiet"))
+    answers = Section("Answers", _answer_lines(_answers(recorded, outcome)))
+    return [answers, Section(f"Verdict: {outcome.verdict}", lines)]
+
+
+def _answer_lines(pairs: Sequence[tuple[Request | None, Request]]) -> list[Line]:
+    def said(request: Request | None) -> str:
+        if request is None:
+            return "-"
+        return one_line(f"{request.status or 'no answer'} {_answer_text(request)}", _ANSWER)
+
+    numbered = list(enumerate(pairs, 1))
+    differing_first = sorted(numbered, key=lambda item: said(item[1][0]) == said(item[1][1]))
+    lines = [
+        Line(f"{said(old):<{_ANSWER}}  {said(new)}", f"{number} {new.path}")
+        for number, (old, new) in sorted(differing_first[:_MOST_ANSWERS], key=lambda item: item[0])
+    ]
+    if len(pairs) > _MOST_ANSWERS:
+        lines.append(Line(f"... and {len(pairs) - _MOST_ANSWERS} more in --json", tone="quiet"))
+    return lines and [Line(f"{'recorded':<{_ANSWER}}  replayed", "request", "quiet"), *lines]
+
+
+def _answer_text(request: Request) -> str:
+    """The generated text of an OpenAI-style answer, streamed or not; else the answer itself."""
+    answer = request.answer or ""
+    return "".join(_GENERATED.findall(answer)) or answer

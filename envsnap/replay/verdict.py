@@ -1,0 +1,136 @@
+"""The verdict: what two failures, a check and the plan's gaps say together."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from envsnap.failure.fingerprint import fingerprint, is_weak
+from envsnap.model.failure import Failure
+from envsnap.model.record import Record
+from envsnap.replay.row import Row
+from envsnap.text import one_line
+
+Verdict = Literal["reproduced", "not-reproduced", "different-failure", "inconclusive"]
+EXIT_CODES: dict[Verdict, int] = {
+    "reproduced": 0,
+    "not-reproduced": 1,
+    "different-failure": 3,
+    "inconclusive": 4,
+}
+_SHELL_COULD_NOT_RUN = (126, 127)
+_MOST_NAMED = 6
+_LEFT_OUT = re.compile(r"No module named|can't open file|: (command )?not found$")
+_NETWORK = re.compile(
+    r"OfflineModeIsEnabled|LocalEntryNotFoundError|GatedRepoError|RepositoryNotFoundError"
+    r"|name resolution|Name or service not known|Network is unreachable|couldn't connect to"
+)
+
+
+class Observed(Record, frozen=True):
+    """What one run showed."""
+
+    failure: Failure | None = None
+    timed_out: bool = False
+    checked: bool = False  # A --check was asked for.
+    check_exit_code: int | None = None
+
+
+class Judgement(Record, frozen=True):
+    verdict: Verdict
+    reason: str
+    weak: bool = False
+
+
+class Circumstances(Record, frozen=True):
+    """How the run differed from the record."""
+
+    rows: tuple[Row, ...] = ()
+    offline: bool = True
+    real_weights: bool = True
+    variant: bool = False
+
+
+def describe(failure: Failure, limit: int = 160) -> str:
+    name = failure.exception or failure.signal or failure.kind
+    return one_line(f"{name}: {failure.message}" if failure.message else name, limit)
+
+
+def listed(rows: Sequence[Row]) -> str:
+    named = [f"{row.field}: {row.why}" for row in rows[:_MOST_NAMED]]
+    more = [f"and {len(rows) - _MOST_NAMED} more in the plan"] if len(rows) > _MOST_NAMED else []
+    return "; ".join(named + more)
+
+
+def judge(recorded: Failure | None, seen: Observed, circumstances: Circumstances) -> Judgement:
+    gaps = [row for row in circumstances.rows if row.gap]
+    changes = [row for row in circumstances.rows if row.mention and not row.gap]
+    verdict, reason, weak = _compare(recorded, seen, circumstances.real_weights)
+    if verdict in ("not-reproduced", "different-failure"):
+        gaps += _gaps_in_failures(recorded, seen.failure, circumstances)
+        verdict = "inconclusive" if gaps else verdict
+    if gaps:
+        lead = "It did so despite" if verdict == "reproduced" else "This could explain it"
+        reason += f" {lead}: {listed(gaps)}."
+    if changes:
+        reason += f" Changed for the replay: {listed(changes)}."
+    return Judgement(verdict, reason, weak)
+
+
+def _compare(
+    recorded: Failure | None, seen: Observed, real_weights: bool
+) -> tuple[Verdict, str, bool]:
+    if recorded and seen.failure and fingerprint(recorded) == fingerprint(seen.failure):
+        weak = is_weak(recorded)
+        caveat = " The match is weak: there is little to compare but how it ended." * weak
+        return "reproduced", f"The same failure happened ({describe(recorded)}).{caveat}", weak
+    if seen.timed_out:
+        return "inconclusive", "It ran out of time; --timeout gives it more.", False
+    if seen.failure:
+        lead = (
+            "It failed another way" if recorded else "The bundle records no failure, but it failed"
+        )
+        return "different-failure", f"{lead} ({describe(seen.failure)}).", False
+    if seen.checked:
+        return *_by_check(seen.check_exit_code, real_weights), False
+    if recorded is None:
+        reason = "It ran well, and the bundle records no failure; --check tests for wrong output."
+        return "not-reproduced", reason, False
+    return "not-reproduced", "It ran well.", False
+
+
+def _by_check(status: int | None, real_weights: bool) -> tuple[Verdict, str]:
+    if status is None:
+        return "inconclusive", "The check did not run to its end."
+    if status in _SHELL_COULD_NOT_RUN:
+        return "inconclusive", f"The check could not be run in the sandbox (exit status {status})."
+    if status == 0:
+        return "not-reproduced", "It ran well, and the check passed."
+    if not real_weights:
+        return "inconclusive", "The check failed, as any would without the model's own weights."
+    return "reproduced", f"The check failed with exit status {status}."
+
+
+def _gaps_in_failures(
+    recorded: Failure | None, replayed: Failure | None, circumstances: Circumstances
+) -> list[Row]:
+    """Gaps that no plan could foresee, since only the errors show them."""
+    gaps = []
+    if replayed and not circumstances.variant and _LEFT_OUT.search(describe(replayed)):
+        why = "it needs code that the bundle lacks (capture --include adds it)"
+        gaps.append(Row("files", None, None, why, gap=True))
+    errors = " ".join(f"{f.exception} {f.message}" for f in (recorded, replayed) if f)
+    if circumstances.offline and _NETWORK.search(errors):
+        why = "an error concerns the network, and the replay is offline (--allow network)"
+        gaps.append(Row("network", None, None, why, gap=True))
+    return gaps
+
+
+def judge_repeats(judgements: Sequence[Judgement]) -> Judgement:
+    """One reproduction settles it; otherwise the least certain run does."""
+    order: tuple[Verdict, ...] = ("reproduced", "inconclusive", "different-failure")
+    deciding = next((j for v in order for j in judgements if j.verdict == v), judgements[0])
+    if len(judgements) == 1:
+        return deciding
+    hits = sum(judgement.verdict == "reproduced" for judgement in judgements)
+    reason = f"reproduced {hits} of {len(judgements)}. {deciding.reason}"
+    return Judgement(deciding.verdict, reason, deciding.weak)
