@@ -1,0 +1,184 @@
+"""Secrets that were found once, and are then sought everywhere: escaped, encoded or in pieces."""
+
+import base64
+import html
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus
+
+from envsnap.redact.page import Page, Span
+from envsnap.redact.words import COMMON, is_stand_in, looks_random
+
+_WINDOW = 8  # The shortest piece that is noticed anywhere. It always holds an aligned block.
+_BLOCK = 4
+_SHORTEST = 4
+_MOST_SHORT = 200  # Each short one costs a pass over the text.
+_MOST_WINDOWS = 400_000
+_CUT = r"\n?\[envsnap: [\d,]{1,30} bytes left out\]\n?"
+_BREAK_REACH = 200  # How far the rest of a wrapped or interrupted secret may lie.
+
+
+def spellings(value: str) -> set[str]:
+    """How a value reads in a URL, JSON, a repr, HTML and a shell line."""
+    data = value.encode(errors="replace")
+    in_json = json.dumps(value)[1:-1]
+    in_urls = {quote(data), quote(data, safe=""), quote_plus(data), quote(quote(data, safe=""))}
+    return {
+        *(value, in_json, in_json.replace("/", "\\/"), json.dumps(in_json)[1:-1]),
+        *(json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1], repr(data)[2:-1]),
+        *(html.escape(value), value.replace("'", "'\"'\"'"), *in_urls),
+        *(re.sub("%[0-9A-F]{2}", lambda found: found[0].lower(), url) for url in in_urls),
+    }
+
+
+def _encodings(value: str) -> Iterator[str]:
+    """In base64, what a value gives depends on its offset in the encoded whole."""
+    data = value.encode(errors="replace")
+    yield base64.b64encode(data).decode()
+    for offset in range(3):
+        encoded = base64.b64encode(b"\0" * offset + data).decode()
+        core = encoded[(offset * 4 + 2) // 3 : (offset + len(data)) * 4 // 3]
+        yield from (core, core.replace("+", "-").replace("/", "_"))
+    yield data.hex()
+
+
+class KnownSecrets:
+    def __init__(self) -> None:
+        self._kinds: dict[str, str] = {}
+        self._pending: list[str] = []
+        self._short: dict[str, str] = {}  # From a spelling to its secret.
+        self._long: dict[str, str] = {}
+        self._windows: dict[str, str] = {}  # From a piece to the shortest spelling that holds it.
+        self._blocks: set[int] = set()
+
+    def add(self, value: str, kind: str) -> None:
+        value = value.strip()
+        if len(value) >= _SHORTEST and value not in self._kinds and not is_stand_in(value):
+            self._kinds[value] = kind
+            self._pending.append(value)
+
+    def prepare(self, vocabulary: set[str]) -> None:
+        """A secret that is also a common word is only removed where it is named as one."""
+        for value in self._pending:
+            is_number = re.fullmatch(r"\d{1,5}|\d+\.[\d.]+", value)
+            if value.lower() in COMMON or value.lower() in vocabulary or is_number:
+                continue
+            if len(value) < _WINDOW or re.fullmatch(r"[a-z]{1,11}", value):
+                if len(self._short) < _MOST_SHORT:
+                    self._short.update(dict.fromkeys(spellings(value), value))
+                forms = set(_encodings(value))
+            elif len(self._windows) < _MOST_WINDOWS:
+                forms = {*spellings(value), *_encodings(value)}
+            else:
+                forms = {value[: 2 * _WINDOW], value}
+            for form in sorted(forms):
+                if len(form) >= _WINDOW:
+                    self._index(form, value)
+        self._pending.clear()
+
+    def _index(self, form: str, value: str) -> None:
+        self._long.setdefault(form, value)
+        for start in range(len(form) - _WINDOW + 1):
+            window = form[start : start + _WINDOW]
+            if len(form) < len(self._windows.setdefault(window, form)):
+                self._windows[window] = form
+        for offset in range(_BLOCK):
+            self._blocks.update(_blocks(form[offset:]))
+
+    def find(self, page: Page) -> Iterator[Span]:
+        if page.style != "names":
+            yield from self._short_ones(page)
+        for start, end, forms in self._covered(page.text):
+            yield from self._in_stretch(page, start, end, forms)
+        for cut in page.find(_CUT, "[envsnap: "):
+            yield from self._at_cut(page, *cut.span())
+
+    def _span(self, start: int, end: int, value: str) -> Span:
+        return Span(start, end, self._kinds[value], "SECRET", value)
+
+    def _short_ones(self, page: Page) -> Iterator[Span]:
+        for form, value in self._short.items():
+            is_word = value.isalpha() or value.isdigit()
+            for start in _occurrences(page.text, form):
+                end = start + len(form)
+                if not is_word or (page.starts_word(start) and not page.after(end, 1).isalnum()):
+                    yield self._span(start, end, value)
+
+    def _covered(self, text: str) -> Iterator[tuple[int, int, set[str]]]:
+        """Stretches made of pieces of secrets, in one pass however many secrets there are."""
+        if not self._blocks:
+            return
+        is_hit = map(self._blocks.__contains__, _blocks(text))
+        start = end = 0
+        forms: set[str] = set()
+        for block in itertools.compress(itertools.count(0, _BLOCK), is_hit):
+            for position in range(max(0, block - _BLOCK + 1), block + 1):
+                if form := self._windows.get(text[position : position + _WINDOW]):
+                    if position >= end:
+                        if forms:
+                            yield start, end, forms
+                        start, forms = position, set()
+                    end = position + _WINDOW
+                    forms.add(form)
+        if forms:
+            yield start, end, forms
+
+    def _in_stretch(self, page: Page, start: int, end: int, forms: set[str]) -> Iterator[Span]:
+        stretch = page.text[start:end]
+        if stretch in self._long:
+            yield self._span(start, end, self._long[stretch])
+            return
+        whole = sorted(form for form in forms if form in stretch)
+        for form in whole:
+            for offset in _occurrences(stretch, form):
+                yield self._span(start + offset, start + offset + len(form), self._long[form])
+        if whole and len(stretch) < max(map(len, whole)) + _WINDOW:
+            return
+        form = max(sorted(forms), key=lambda form: (stretch in form, len(form)))
+        rest = list(_other_pieces(page, start, end, form))
+        is_long = len(stretch) >= 2 * _WINDOW and len(stretch) * 2 > len(form) and stretch.isalnum()
+        is_random = looks_random(self._long[form]) and re.search(r"\d|.[A-Z]", stretch)
+        is_random = is_random and not re.fullmatch(r"[\d.]{8,11}|(.)\1*|\W?[A-Z_]+", stretch)
+        if is_long or ((rest or is_random or looks_random(stretch)) and page.style != "names"):
+            for piece in (start, end), *rest:
+                yield self._span(*piece, self._long[form])
+
+    def _at_cut(self, page: Page, start: int, end: int) -> Iterator[Span]:
+        """Where the log was cut, even a few characters of a secret go, and any half of a token."""
+        before, after = page.before(start, 4096), page.after(end, 4096)
+        for form, value in itertools.islice((self._short | self._long).items(), 2000):
+            sizes = range(len(form) - 1, 2, -1) if len(form) < 512 else ()
+            if before[-3:] in form and (
+                size := next((n for n in sizes if before.endswith(form[:n])), 0)
+            ):
+                yield self._span(start - size, start, value)
+            if after[:3] in form and (
+                size := next((n for n in sizes if after.startswith(form[-n:])), 0)
+            ):
+                yield self._span(end, end + size, value)
+
+
+def _other_pieces(page: Page, start: int, end: int, form: str) -> Iterator[tuple[int, int]]:
+    """The rest of a secret that was wrapped, or that other output interrupted."""
+    stretch = page.text[start:end]
+    if form.startswith(stretch) and len(rest := form[len(stretch) :]) >= 3:
+        if (found := page.text.find(rest, end, end + _BREAK_REACH + len(rest))) >= 0:
+            yield found, found + len(rest)
+    elif form.endswith(stretch) and len(rest := form[: -len(stretch)]) >= 3:
+        reach = max(0, start - _BREAK_REACH - len(rest))
+        if (found := page.text.rfind(rest, reach, start)) >= 0:
+            yield found, found + len(rest)
+
+
+def _blocks(text: str) -> "memoryview[int]":
+    data = memoryview(text.encode("latin-1", "replace"))
+    return data[: len(data) - len(data) % _BLOCK].cast("I")
+
+
+def _occurrences(text: str, part: str) -> Iterator[int]:
+    start = text.find(part)
+    while start >= 0:
+        yield start
+        start = text.find(part, start + len(part))

@@ -1,0 +1,80 @@
+"""Many strings, searched as one page and rewritten one by one."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from envsnap.redact.page import WORD_END, Page, Span, Style, colour_codes
+from envsnap.redact.placeholders import PLACEHOLDER, PREFIX
+
+# Links and window titles, which hide text from whoever previews the log.
+_HIDDEN_TEXT = re.compile(r"\x1b[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
+
+
+class Sheet:
+    """`items` are texts, each after a lead that gives it context and is not rewritten."""
+
+    def __init__(self, style: Style, items: Sequence[tuple[str, str]], end: str = WORD_END) -> None:
+        parts: list[str] = []
+        self._ranges: list[tuple[int, int]] = []
+        position = 0
+        for lead, text in items:
+            text = _HIDDEN_TEXT.sub("", text) if "\x1b" in text else text
+            start = position + len(lead)
+            self._ranges.append((start, start + len(text)))
+            parts += (lead, text, end)
+            position = start + len(text) + len(end)
+        self.page = Page("".join(parts), style)
+        self.spans: list[Span] = []
+
+    def rewritten(self, write: Callable[[Span], str]) -> list[str]:
+        raw, starts = self.page.raw, [start for start, _ in self._ranges]
+        parts: list[list[str]] = [[] for _ in starts]
+        reached = starts.copy()
+        for span in _apart(_outside_placeholders(self.page, self.spans)):
+            start, end = self.page.raw_range(span.start, span.end)
+            index = max(bisect_right(starts, start) - 1, 0)
+            while index < len(starts) and starts[index] < end:
+                first, last = max(start, reached[index]), min(end, self._ranges[index][1])
+                if first < last:
+                    parts[index] += (
+                        raw[reached[index] : first],
+                        _lines(raw[first:last], write(span)),
+                    )
+                    reached[index] = last
+                index += 1
+        return [
+            "".join((*pieces, raw[start:end]))
+            for pieces, start, (_, end) in zip(parts, reached, self._ranges, strict=True)
+        ]
+
+
+def _lines(removed: str, placeholder: str) -> str:
+    """Keeps line numbers, indentation and the state of the colours."""
+    if "\n" not in removed:
+        return placeholder + colour_codes(removed)
+    return re.sub(r"\S[^\r\n]*", lambda line: placeholder + colour_codes(line[0]), removed)
+
+
+def _outside_placeholders(page: Page, spans: list[Span]) -> Iterator[Span]:
+    """So that redacting twice changes nothing, whatever is sought."""
+    found = PLACEHOLDER.finditer(page.text) if PREFIX in page.text else ()
+    taken = [placeholder.span() for placeholder in found]
+    ends = [end for _, end in taken]
+    for span in spans:
+        index = bisect_right(ends, span.start)
+        if index == len(taken) or taken[index][0] >= span.end:
+            yield span
+            continue
+        start, end = taken[index]
+        if span.start <= start and end <= span.end and span.end - span.start > end - start:
+            yield span
+
+
+def _apart(spans: Iterable[Span]) -> Iterator[Span]:
+    """In order, without overlaps. Of two equal spans, the one that was found first counts."""
+    reached = 0
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if span.end > reached:
+            yield span if span.start >= reached else span._replace(start=reached)
+            reached = span.end

@@ -1,0 +1,109 @@
+"""Reading the value that follows a name, in a shell line, JSON, YAML, Python or a log."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envsnap.redact.page import WORD_END
+
+_OPENING = re.compile(
+    r"""(?:SecretStr\(|\(\s{0,80})?[bfru]{0,2}(\\{0,7}(?:"{3}|'{3}|["'])|&quot;|%22)"""
+)
+_BARE = re.compile(r"""(?:[^\s"'`,;&<>\\]|[,;&](?=[^\s"'`,;&<>\\=]+(?:\s|\Z))|\\/)+""")
+_LIST_START = re.compile(r"[\[(]\s{0,80}")
+_LIST_NEXT = re.compile(r"\s{0,80},\s{0,80}")
+_BLOCK_START = re.compile(r"([|>][+-]?)?[ \t]*\r?\n")
+_BLOCK_LINE = re.compile(r"([ \t]*)(- +)?(?=\S)")
+_LINE = re.compile(r"[^\r\n\x1f\"']*")
+_WORD = re.compile(rf"[^\n{WORD_END}]*(?={WORD_END})")
+_LONGEST = 16_384
+
+
+class Value(NamedTuple):
+    start: int
+    end: int
+    after: int  # Past its closing quote.
+    text: str
+    quoted: bool
+
+
+def at(text: str, start: int, *, whole: bool = False, block: bool = False) -> Iterator[Value]:
+    """The value at `start`, or each item if it is a list. A `whole` one may hold spaces."""
+    if value := quoted(text, start):
+        yield value
+    elif opening := _LIST_START.match(text, start):
+        yield from _items(text, opening.end())
+    elif block and (opening := _BLOCK_START.match(text, start)):
+        yield from _block(text, opening.end(), is_scalar=bool(opening[1]))
+    elif text.startswith("{", start):
+        return
+    elif whole and (word := _WORD.match(text, start, start + _LONGEST)):
+        yield Value(start, word.end(), word.end(), word[0], False)
+    elif value := _bare(text, start):
+        yield value
+
+
+def quoted(text: str, start: int, longest: int = _LONGEST) -> Value | None:
+    """A string that is cut short ends with its line."""
+    if not (opening := _OPENING.match(text, start)):
+        return None
+    quote, start = opening[1], opening.end()
+    ending = "" if quote.endswith(('"""', "'''")) else rf"\n{WORD_END}"
+    if len(quote) == 1:
+        body = rf"[^{quote}\\{ending}]*(?:\\[^\n][^{quote}\\{ending}]*)*"
+    else:
+        body = rf"(?:(?!{re.escape(quote)})[^\0{ending}])*"
+    found = re.compile(body).match(text, start, start + longest)
+    end = found.end() if found else start
+    after = end + len(quote) if text.startswith(quote, end) else end
+    return Value(start, end, after, text[start:end], True)
+
+
+def rest_of_line(text: str, start: int) -> Value:
+    found = _LINE.match(text, start)
+    end = found.end() if found else start
+    return Value(start, end, end, text[start:end], False)
+
+
+def _bare(text: str, start: int) -> Value | None:
+    if not (found := _BARE.match(text, start, start + _LONGEST)):
+        return None
+    word = found[0]
+    for opening, closing in ("()", "[]", "{}"):
+        if opening not in word:
+            word = re.sub(rf"\{closing}[\W]*\Z", "", word[-64:]).join((word[:-64], ""))
+    word = word.rstrip(".:")
+    return Value(start, start + len(word), start + len(word), word, False) if word else None
+
+
+def _items(text: str, start: int) -> Iterator[Value]:
+    while value := quoted(text, start) or _bare_item(text, start):
+        yield value
+        if not (comma := _LIST_NEXT.match(text, value.after)):
+            return
+        start = comma.end()
+
+
+def _bare_item(text: str, start: int) -> Value | None:
+    found = re.compile(r"[\w+/=.-]+(?=[,\]])").match(text, start)
+    if not found or found[0].isupper():  # "[REDACTED]" is a mask.
+        return None
+    return Value(start, found.end(), found.end(), found[0], False)
+
+
+def _block(text: str, start: int, is_scalar: bool) -> Iterator[Value]:
+    """YAML's `- item` lines, or the lines of a `|` scalar."""
+    indent = None
+    while line := _BLOCK_LINE.match(text, start):
+        indent = line[1] if indent is None else indent
+        if line[1] != indent or not (indent if is_scalar else line[2]):
+            return
+        value = quoted(text, line.end()) or rest_of_line(text, line.end())
+        if not value.quoted:
+            if re.search(r":(?: |\Z)", value.text):
+                return
+            word = value.text.partition(" #")[0].rstrip()
+            value = value._replace(end=value.start + len(word), text=word, quoted=True)
+        yield value
+        if not (start := text.find("\n", value.end) + 1):
+            return
