@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +23,7 @@ from envsnap.model.record import Record
 T = TypeVar("T")
 _LOCKS = ".locks"
 _PARTIAL = ".partial-"
+_STORE_OF = {"environments": "uv", "pythons": "conda"}
 
 
 class Entry(Record, frozen=True):
@@ -200,3 +201,30 @@ def remember(question: object, answer: T) -> T:
             Path(scratch, "answer").write_bytes(msgspec.json.encode(answer))
             Path(scratch, "answer").replace(folder / digest(question))
     return answer
+
+
+def release_unlinked_wheels() -> None:
+    """Delete the unpacked wheels that no environment links to. uv fetches again what it misses."""
+    with unused("stores", "uv") as free:
+        for wheel in entry_path("stores", "uv").glob("archive-v*/*") if free else ():
+            if all(stat.st_nlink == 1 for stat in file_stats(wheel)):
+                shutil.rmtree(wheel, ignore_errors=True)
+
+
+def prunable(found: list[Entry], older_than_days: float, keys: Collection[str]) -> list[Entry]:
+    """The entries named by `keys`, or else those not used for that long. Stores come last."""
+    limit = time.time() - older_than_days * 86400
+    chosen = [e for e in found if (e.key in keys if keys else e.last_used <= limit)]
+    staying = {entry.kind for entry in found if entry.in_use or entry not in chosen}
+    # Without its store, what stays would share no files with what is built next.
+    needed = {store for kind, store in _STORE_OF.items() if kind in staying} - set(keys)
+    chosen = [e for e in chosen if not (e.in_use or (e.kind == "stores" and e.key in needed))]
+    return sorted(chosen, key=lambda entry: entry.kind == "stores")
+
+
+def prune(chosen: list[Entry]) -> list[Entry]:
+    """Remove those that are still not in use, and return them."""
+    removed = [entry for entry in chosen if remove(entry.kind, entry.key)]
+    if any(entry.kind == "environments" for entry in removed):
+        release_unlinked_wheels()
+    return removed

@@ -59,6 +59,8 @@ def _build(spec: EnvironmentSpec, progress: Progress, builder: Builder | None) -
         caps.check_download(size)
         most = f" (at most {human_size(size)} to download)" if size else ""
         with progress.step(f"Installing {counted(len(spec.pins), 'package')}{most}"):
+            if any(pin.build for pin in spec.pins):
+                python.result()  # Sources are built with it.
             install_wheels(spec.pins, spec.python, folder, catalog, builder)
             apply_patches(spec.patches, folder)
 

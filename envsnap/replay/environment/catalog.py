@@ -116,6 +116,14 @@ class Catalog:
         files = self.files(name, has_wheel(version, target))
         return best_wheel(of_version(files, version), target)
 
+    def known_wheel_at(
+        self, index: str, name: str, version: Version, target: Target
+    ) -> Archive | None:
+        """Without asking anyone."""
+        return best_wheel(
+            of_version(self._stored(f"{index}/{name}/", index) or (), version), target
+        )
+
     def wheel_at(self, index: str, name: str, version: Version, target: Target) -> Archive | None:
         files = self.at(index, name, has_wheel(version, target))
         return best_wheel(of_version(files, version), target)

@@ -1,8 +1,8 @@
 """Packages that were installed from a URL, a git repository or a checkout, and from sdists."""
 
 import re
-from urllib.parse import urlsplit
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from envsnap import net
@@ -18,7 +18,9 @@ from envsnap.replay.options import Guard
 _ADDRESS = re.compile(
     r"https?://[A-Za-z0-9][A-Za-z0-9.-]{0,253}(:\d{1,5})?/[\w./+%~-]{1,1024}", re.A
 )
+_CLIMBS = re.compile(r"\.\.|%2e|%2f|%5c|%25", re.I)  # Out of a place that is allowed.
 _GITHUB_SSH = re.compile(r"(?:ssh://)?(?:git@)?github\.com[:/]([\w.-]{1,100}/[\w.-]{1,100})", re.A)
+_FOLDER = re.compile(r"\w[\w.-]{0,100}(/\w[\w.-]{0,100}){0,10}", re.A)
 _WHEEL_PLACES = (
     ("TORCH_INDEX", "/"),
     ("VLLM_INDEX", "/"),
@@ -32,26 +34,27 @@ def _address(package: Package) -> str | None:
     url = (package.url or "").removeprefix("git+").partition("#")[0]
     if over_ssh := _GITHUB_SSH.fullmatch(url):
         url = f"{net.service('GITHUB')}/{over_ssh[1]}"
-    climbs = re.search(r"\.\.|%2e|%2f|%5c|%25", urlsplit(url).path, re.I) if "[" not in url else 1
-    return url if _ADDRESS.fullmatch(url) and not climbs else None
+    return url if _ADDRESS.fullmatch(url) and not _CLIMBS.search(url) else None
 
 
 def from_address(package: Package, lookup: Lookup) -> tuple[Pin, list[Guard]] | None:
     """What its recorded address would give, and the guards that stand before that."""
     url = _address(package)
-    if url is None:
+    folder = package.subdirectory or None
+    if url is None or (folder and not _FOLDER.fullmatch(folder)):
         return None
+    source = Pin(package.name, package.version, url=url, build=True, subdirectory=folder)
     if package.origin in ("git", "editable"):
         if not COMMIT.fullmatch(package.commit or ""):
             return None
-        pin = Pin(package.name, package.version, url=url, commit=package.commit, build=True)
+        pin = replace(source, commit=package.commit)
         on_github = url.startswith(f"{net.service('GITHUB')}/")
         return pin, ["source-builds"] if on_github else ["source-builds", "index"]
     known = url.startswith(tuple(net.service(name) + path for name, path in _WHEEL_PLACES))
     guards: list[Guard] = [] if known else ["index"]
     filename = filename_of(url)
     if filename.endswith((".tar.gz", ".zip")):
-        return Pin(package.name, package.version, url=url, build=True), ["source-builds", *guards]
+        return source, ["source-builds", *guards]
     named = name_and_version(filename)
     if not named or named[0] != package.name:
         return None

@@ -38,11 +38,16 @@ def exact(name: str, version: Version, lookup: Lookup, beside: Sequence[str] = (
 
     Raises IndexDown if an index that might have it cannot be asked.
     """
+    own = vllm_builds.release_indexes(version) if name == "vllm" else _own_indexes(name, version)
+    indexes = list(dict.fromkeys([*own, *beside]))
+    for index in indexes if version.local else ():
+        if wheel := lookup.catalog.known_wheel_at(index, name, version, lookup.target):
+            return pin_of(name, wheel, index)
     if wheel := lookup.catalog.wheel(name, version, lookup.target):
         return pin_of(name, wheel)
     if name == "vllm":
         return vllm_builds.variant_wheel(version, lookup)
-    for index in dict.fromkeys([*_own_indexes(name, version), *beside]):
+    for index in indexes:
         if wheel := lookup.catalog.wheel_at(index, name, version, lookup.target):
             return pin_of(name, wheel, index)
     return None

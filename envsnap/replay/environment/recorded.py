@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from envsnap.model.software import Package
@@ -52,7 +53,7 @@ def _vllm_commit(package: Package, version: Version, lookup: Lookup) -> Choice |
     ):
         return None
     pin = vllm_builds.commit_wheel(commit, build.variant, lookup)
-    why = f"vLLM's wheel of commit {commit[:12]}"
+    why = f"vLLM's wheel of commit {(pin.commit or commit)[:12]}"
     unknown_edits = build.edited and package.origin != "editable"
     if unknown_edits:
         why += "; the recorded build had uncommitted changes, which it lacks"
@@ -61,11 +62,12 @@ def _vllm_commit(package: Package, version: Version, lookup: Lookup) -> Choice |
 
 def _from_index(package: Package, pin: Pin) -> Choice:
     notes = [f"from {pin.index_url or pin.url}"] if pin.index_url or pin.url else []
-    if pin.archive and pin.archive.yanked:
+    if yanked := bool(pin.archive and pin.archive.yanked):
         notes.append("yanked from the index, but still served, so installed as recorded")
     if package.origin == "system":
         notes.append("the index's wheel, in place of the distribution's build")
-    return Choice(pin, [_row(package, pin, "; ".join(notes))] if notes else [])
+    row = replace(_row(package, pin, "; ".join(notes)), mention=yanked)
+    return Choice(pin, [row] if notes else [])
 
 
 def _itself(

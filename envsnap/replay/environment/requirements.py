@@ -1,6 +1,7 @@
 """A spec as an installer's input, for where envsnap itself does not install: an export, a Job."""
 
 import re
+from urllib.parse import quote
 
 from envsnap.replay.environment.child import Caps
 from envsnap.replay.environment.settings import read_settings, without_login
@@ -31,7 +32,8 @@ def requirement(pin: Pin) -> str:
         raise Refused(f"{pin.name} {pin.version} cannot be written as a requirement")
     if address is None:
         return f"{pin.name}==={pin.version}"
-    return f"{pin.name} @ {'git+' if pin.build and pin.commit else ''}{address}"
+    folder = f"#subdirectory={quote(pin.subdirectory)}" if pin.subdirectory else ""
+    return f"{pin.name} @ {'git+' if pin.build and pin.commit else ''}{address}{folder}"
 
 
 def requirements_text(spec: EnvironmentSpec) -> str:

@@ -28,6 +28,13 @@ class Selection:
     rows: list[Row] = field(default_factory=list)
     # Packages that are not the recorded code, so that the recorded patches do not fit them.
     replaced: set[str] = field(default_factory=set)
+    from_conda: dict[str, str] = field(default_factory=dict)  # Versions that need no wheel.
+    # What resolving a report had to hold against other packages' wishes, or do without.
+    conflicting: set[str] = field(default_factory=set)
+    absent: set[str] = field(default_factory=set)
+
+    def versions(self) -> dict[str, str]:
+        return self.from_conda | {name: pin.version for name, pin in self.pins.items()}
 
     def drop_rows(self, name: str) -> None:
         self.rows = [row for row in self.rows if row.field != package_field(name)]

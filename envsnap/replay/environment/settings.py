@@ -44,7 +44,7 @@ class Settings(Record, frozen=True):
     def request(
         self, url: str, headers: Mapping[str, str], timeout: float = 30
     ) -> AbstractContextManager[HTTPResponse]:
-        return net.request(url, headers, timeout=timeout)
+        return net.request(url, headers, timeout=timeout, ca_file=self.ca_file, proxy=self.proxy)
 
     def authorization(self, url: str) -> dict[str, str]:
         """The header for `url`, if one of these addresses or .netrc has a login for its host."""

@@ -32,6 +32,8 @@ class Pin(Record, frozen=True):
     commit: str | None = None
     build: bool = False  # It must be built from source, in a container.
     archive: Archive | None = None  # The very file, once it has been looked up.
+    subdirectory: str | None = None  # Of the sources, where the project is.
+    inferred: bool = False  # A pasted report did not list it.
 
 
 class EnvironmentSpec(Record, frozen=True):

@@ -90,6 +90,11 @@ def _indexes(place: str, variant: str | None) -> list[str]:
     return [*rocm, f"{base}/{place}/{variant}"]
 
 
+def release_indexes(version: Version) -> list[str]:
+    variant = parse_build(version).variant
+    return _indexes(version.public, variant) if variant else []
+
+
 def commit_wheel(commit: str, variant: str | None, lookup: Lookup) -> Pin:
     """The wheel that vLLM built for a commit of its main branch."""
     full, target = _expand(commit, lookup), lookup.target
@@ -115,11 +120,11 @@ def _release_asset(version: Version, lookup: Lookup) -> Pin | None:
 
 def variant_wheel(version: Version, lookup: Lookup) -> Pin | None:
     """A release's `+cu129`, `+cpu` or ROCm wheel. Its file name varies, so it is never guessed."""
-    variant = parse_build(version).variant
-    if variant is None:
+    indexes = release_indexes(version)
+    if not indexes:
         return None
     try:
-        for index in _indexes(version.public, variant):
+        for index in indexes:
             if wheel := lookup.catalog.wheel_at(index, "vllm", version, lookup.target):
                 return pin_of("vllm", wheel, index)
     except IndexDown:

@@ -1,0 +1,88 @@
+"""The maintainer's own checkout, laid over a wheel. Its build backend is never run."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from envsnap.replay.environment.vllm_builds import FULL_COMMIT
+from envsnap.replay.errors import Refused
+from envsnap.text import human_size, normalized_name
+
+_NAME = r"""name\s*=\s*["']?([A-Za-z0-9][\w.-]*)["']?\s*(?:[,#)]|$)"""
+_NAME_IN = {
+    "pyproject.toml": rf"^\[(?:project|tool\.poetry)\][^\n]*\n(?:(?!\[)[^\n]*\n)*?\s*{_NAME}",
+    "setup.cfg": rf"^\[metadata\][^\n]*\n(?:(?!\[)[^\n]*\n)*?{_NAME}",
+    "setup.py": r"""\bsetup\((?s:.){0,4000}?\bname\s*=\s*["']([A-Za-z0-9][\w.-]*)["']""",
+}
+_SOURCE_ROOTS = ("src", "python", "lib", ".")
+_NOT_SHIPPED = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "tools", "build"}
+# Compiled files are for the maintainer's Python and torch, not for the replay's.
+_COMPILED = re.compile(r"\.(pyc|pyd|o|a|dylib|so(\.\d+)*)$")
+_SIZE_LIMIT = 2**29
+
+
+class Checkout(NamedTuple):
+    name: str
+    path: Path
+    files: dict[str, bytes]  # By path below site-packages.
+
+
+def _project_name(path: Path) -> str | None:
+    for filename, pattern in _NAME_IN.items():
+        with suppress(OSError):
+            text = (path / filename).read_text("utf-8", "replace")
+            if found := re.search(pattern, text, re.MULTILINE):
+                return normalized_name(found[1])
+    return None
+
+
+def _top_levels(path: Path, name: str) -> list[Path]:
+    """The package named like the project, or else whichever packages and modules there are."""
+    module = name.replace("-", "_")
+    roots = [path / root for root in _SOURCE_ROOTS]
+    for root in roots:
+        if named := [top for top in (root / module, root / f"{module}.py") if top.exists()]:
+            return sorted(root.glob("[!.]*")) if root.name == "src" else named
+    for root in roots:
+        found = [init.parent for init in sorted(root.glob("*/__init__.py"))]
+        found += [p for p in sorted(root.glob("*.py")) if p.stem not in ("setup", "conftest")]
+        if shipped := [top for top in found if top.name not in _NOT_SHIPPED]:
+            return shipped
+    return []
+
+
+def _files(top: Path) -> list[Path]:
+    found = [top]
+    for parent, folders, names in os.walk(top):
+        folders[:] = [f for f in folders if f != "__pycache__" and not f.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(p for p in found if p.is_file() and not _COMPILED.search(p.name))
+
+
+def read_checkout(given: str) -> Checkout:
+    path = Path(given).expanduser().resolve()
+    name = _project_name(path) or _project_name(path / "python")
+    if name is None:
+        advice = "Give the folder whose pyproject.toml, setup.cfg or setup.py names the project."
+        raise Refused(f"--with-editable {given} is not a Python project", advice)
+    tops = [top for top in _top_levels(path, name) if not top.name.endswith(".egg-info")]
+    found = {str(file.relative_to(top.parent)): file for top in tops for file in _files(top)}
+    if not any(relative.endswith(".py") for relative in found):
+        raise Refused(f"--with-editable {given} has no Python package for {name}")
+    if sum(file.stat().st_size for file in found.values()) > _SIZE_LIMIT:
+        raise Refused(f"the files of {name} in {given} exceed {human_size(_SIZE_LIMIT)}")
+    return Checkout(name, path, {relative: file.read_bytes() for relative, file in found.items()})
+
+
+def main_commit(checkout: Checkout) -> str | None:
+    """Where the checkout left the main branch: the commit whose binaries suit its code."""
+    for branch in ("upstream/main", "origin/main", "main"):
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "-C", str(checkout.path), "merge-base", "HEAD", branch]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+            if FULL_COMMIT.fullmatch(commit := done.stdout.strip()):
+                return commit
+    return None

@@ -1,0 +1,114 @@
+"""Resolving dependencies from wheels' metadata alone, for imported reports and for variants."""
+
+import html
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from envsnap.model.record import Record
+from envsnap.replay.cache import recall, remember
+from envsnap.replay.environment import find
+from envsnap.replay.environment.catalog import side_by_side
+from envsnap.replay.environment.errors import NotInstallable
+from envsnap.replay.environment.selection import NEVER_INSTALLED, Lookup
+from envsnap.replay.environment.spec import Archive, Pin
+from envsnap.replay.environment.uv import failure, run_uv, target_arguments
+from envsnap.replay.environment.wheels import parse_version
+from envsnap.text import normalized_name
+
+
+class Question(Record, frozen=True):
+    """Names and versions here have been validated."""
+
+    roots: dict[str, str]  # Requirements by name.
+    overrides: dict[str, str] = {}  # These stand in for whatever any package asks of that name.
+    preferred: dict[str, str] = {}  # Versions to keep unless something forbids it.
+    absent: tuple[str, ...] = ()
+    wheels: tuple[Archive, ...] = ()  # Candidates that are not on the maintainer's indexes.
+    first_index: str | None = None
+    before: str | None = None  # Later uploads are ignored, except of the `undated`.
+    undated: tuple[str, ...] = ()
+
+
+class Conflict(NotInstallable):
+    def __init__(self, what: str, explanation: str) -> None:
+        super().__init__(what)
+        self.explanation = explanation
+
+
+def pinned(pin: Pin, extras: Iterable[str] = ()) -> str:
+    listed = ",".join(sorted(extras))
+    version = parse_version(pin.archive.version if pin.archive else pin.version)
+    return f"{pin.name}{f'[{listed}]' if listed else ''}==={version}"
+
+
+def outside_wheels(pins: Iterable[Pin]) -> tuple[Archive, ...]:
+    return tuple(p.archive for p in pins if p.archive and not p.build and (p.index_url or p.url))
+
+
+def _arguments(question: Question, folder: Path, lookup: Lookup) -> list[str]:
+    never = [f"{name}; sys_platform == 'none'" for name in (*question.absent, *NEVER_INSTALLED)]
+    files = {
+        "roots.in": question.roots.values(),
+        "overrides.txt": [*question.overrides.values(), *never],
+        "found.txt": [f"{name}=={version}" for name, version in question.preferred.items()],
+        # As a list of links, not as URL requirements: only those may depend on further URLs.
+        "links.html": [
+            f'<a href="{html.escape(wheel.url)}">{wheel.filename}</a>' for wheel in question.wheels
+        ],
+    }
+    for name, lines in files.items():
+        (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    arguments = ["pip", "compile", f"{folder}/roots.in", f"--output-file={folder}/found.txt"]
+    arguments += [f"--overrides={(folder / 'overrides.txt').as_uri()}"]
+    arguments += ["--no-header", "--no-annotate", "--no-sources"]
+    arguments += target_arguments(lookup.target.python)
+    if question.before:
+        arguments.append(f"--exclude-newer={question.before}")
+        arguments += [f"--exclude-newer-package={name}=false" for name in question.undated]
+    return arguments
+
+
+def _index_env(question: Question, folder: Path, lookup: Lookup) -> dict[str, str]:
+    """In variables, because these addresses may hold logins, and arguments are public."""
+    settings = lookup.catalog.settings
+    links = [*settings.find_links, *([(folder / "links.html").as_uri()] if question.wheels else [])]
+    extras = [*filter(None, [question.first_index]), *settings.extra_indexes]
+    return settings.network_env() | {
+        "UV_DEFAULT_INDEX": settings.default_index or folder.as_uri(),
+        "UV_INDEX": " ".join(extras),
+        "UV_FIND_LINKS": ",".join(links),
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if settings.pooled else "first-index",
+        "UV_SKIP_WHEEL_FILENAME_CHECK": "1",
+    }
+
+
+def resolve(question: Question, lookup: Lookup) -> dict[str, str]:
+    """The versions of the roots and all that they need. An answer is kept for next time."""
+    settings = lookup.catalog.settings
+    key = ("resolution", question, lookup.target, settings.indexes, settings.find_links)
+    if (known := recall(key, dict[str, str])) is not None:
+        return known
+    with tempfile.TemporaryDirectory(prefix="envsnap-") as scratch:
+        folder = Path(scratch)
+        arguments = _arguments(question, folder, lookup)
+        done = run_uv(arguments, lookup.catalog.caps, _index_env(question, folder, lookup))
+    if not done.ok:
+        error = failure("resolving the packages", done.errors)
+        _, unsolvable, explanation = done.errors.partition("No solution found")
+        raise Conflict(error.what, explanation) if unsolvable else error
+    found = re.findall(r"^([\w.-]+)===?([\w.+!-]+)", done.output, re.MULTILINE)
+    return remember(key, {normalized_name(name): version for name, version in found})
+
+
+def locate(versions: Mapping[str, str], lookup: Lookup) -> dict[str, Pin]:
+    """The wheels of resolved versions."""
+
+    def pin(name: str) -> Pin:
+        version = parse_version(versions[name])
+        if version and (found := find.exact(name, version, lookup)):
+            return found
+        raise NotInstallable(f"{name} {versions[name]} is needed, but has no wheel")
+
+    return dict(zip(versions, side_by_side(pin, versions), strict=True))

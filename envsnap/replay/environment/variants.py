@@ -1,0 +1,151 @@
+"""Changing some packages, and with them only what their requirements force."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import Version
+
+from envsnap.model.software import Package
+from envsnap.replay.environment.resolve import (
+    Conflict,
+    Question,
+    locate,
+    outside_wheels,
+    pinned,
+    resolve,
+)
+from envsnap.replay.environment.selection import Lookup, Selection, package_field
+from envsnap.replay.environment.spec import Pin
+from envsnap.replay.environment.wheels import is_name, parse_version
+from envsnap.replay.environment.wishes import Wish, same_build, variant_of
+from envsnap.replay.row import Row
+from envsnap.text import normalized_name, one_line
+
+
+def _requirements(packages: Sequence[Package]) -> Iterator[tuple[str, str, Requirement]]:
+    """Who asks, for which package, and for what."""
+    for package in packages:
+        for text in package.requires:
+            with suppress(InvalidRequirement):
+                asked = Requirement(text[:500])
+                if is_name(name := normalized_name(asked.name)):
+                    yield package.name, name, asked
+
+
+def _allows(asked: Requirement, version: str) -> bool:
+    return not parse_version(version) or asked.specifier.contains(version, prereleases=True)
+
+
+def _question(
+    selection: Selection, roots: Mapping[str, str], packages: Sequence[Package]
+) -> Question:
+    """What was missing or in conflict stays so, since that may be the bug."""
+    versions = selection.versions()
+    absent = {*selection.absent, *(name for name, pin in selection.pins.items() if pin.build)}
+    absent |= {p.name for p in packages if p.name not in versions and is_name(p.name)}
+    # The engine's requirements are what a report's packages conflict with.
+    held = set() if roots.keys() & {"vllm", "sglang"} else set(selection.conflicting)
+    asked_by_roots = set()
+    for asker, name, asked in _requirements(packages):
+        if name not in versions:
+            absent.add(name)
+        elif asker in roots:
+            asked_by_roots.add(name)
+        elif not _allows(asked, versions[name]):
+            held.add(name)
+    held = (held & selection.pins.keys()) - asked_by_roots - absent - roots.keys()
+    return Question(
+        dict(roots),
+        overrides={name: pinned(selection.pins[name]) for name in sorted(held)},
+        preferred={n: str(parse_version(v)) for n, v in versions.items() if parse_version(v)},
+        absent=tuple(sorted(absent - roots.keys())),
+        wheels=outside_wheels(selection.pins.values()),
+    )
+
+
+def _knock_ons(question: Question, selection: Selection, lookup: Lookup) -> dict[str, Pin]:
+    current = selection.versions()
+
+    def changes(asked: Question) -> dict[str, str]:
+        try:
+            found = resolve(asked, lookup)
+        except Conflict:
+            if len(asked.roots) == 1:
+                raise
+            # The maintainer asked for them together, whatever they ask of each other.
+            found = resolve(replace(asked, overrides=asked.overrides | asked.roots), lookup)
+        return {
+            name: version
+            for name, version in found.items()
+            if name not in asked.roots
+            and parse_version(version) != parse_version(current.get(name, ""))
+        }
+
+    changed = changes(question)
+    special = {
+        name: pin
+        for name, version in changed.items()
+        if (pin := same_build(name, Version(version), selection.pins.get(name), lookup))
+    }
+    if special:  # Another build of torch needs other libraries.
+        roots = question.roots | {name: pinned(pin) for name, pin in special.items()}
+        wheels = (*question.wheels, *outside_wheels(special.values()))
+        changed = changes(replace(question, roots=roots, wheels=wheels))
+    return special | locate(changed, lookup)
+
+
+def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> None:
+    before = selection.pins.get(pin.name)
+    lost = variant_of(before) if variant_of(pin) is None else None
+    if lost:
+        why += f"; not a {lost} build, as the recorded one was"
+    if pin.archive and pin.archive.yanked:
+        why += "; yanked from the index"
+    if pin.build:
+        why += "; built from its sdist, in a container"
+    selection.drop_rows(pin.name)
+    was = one_line(recorded.version, 60) if recorded else before and before.version
+    row = Row(package_field(pin.name), was, pin.version, why, attention=pin.build)
+    selection.rows.append(replace(row, needs="source-builds" if pin.build else None))
+    if pin != before or pin.name in selection.replaced:
+        selection.replaced.add(pin.name)
+    selection.pins[pin.name] = pin
+
+
+def _newly_broken(
+    selection: Selection, before: Mapping[str, str], packages: Sequence[Package]
+) -> Iterator[Row]:
+    now = selection.versions()
+    kept = [p for p in packages if p.name in now and now[p.name] == before.get(p.name)]
+    for asker, name, asked in _requirements(kept):
+        if name in before and _allows(asked, before[name]) and not _allows(asked, now[name]):
+            why = f"kept as recorded, though it asks for {name}{asked.specifier}"
+            yield Row(package_field(asker), now[asker], now[asker], why, mention=True)
+
+
+def apply_variants(
+    selection: Selection,
+    granted: Sequence[tuple[Wish, Pin, str]],
+    packages: Sequence[Package],
+    lookup: Lookup,
+) -> None:
+    """Put each granted pin in, with its reason. Raises NotInstallable for needs not met."""
+    recorded, before = {package.name: package for package in packages}, selection.versions()
+    roots = {}
+    for wish, pin, why in granted:
+        if not pin.build and (wish.extras or pin != selection.pins.get(pin.name)):
+            roots[pin.name] = pinned(pin, wish.extras)
+        _put(selection, pin, recorded.get(pin.name), why)
+    if not roots:
+        return
+    cause = " and ".join(f"{name} {selection.pins[name].version}" for name in roots)
+    # What was asked for stays, even where it was the recorded version anyway.
+    fixed = {pin.name: pinned(pin) for _, pin, _ in granted if not pin.build}
+    question = _question(selection, roots, packages)
+    kept = {name: text for name, text in fixed.items() if name not in roots}
+    question = replace(question, overrides=question.overrides | kept)
+    for name, pin in sorted(_knock_ons(question, selection, lookup).items()):
+        _put(selection, pin, recorded.get(name), f"a knock-on change: required by {cause}")
+    selection.rows += _newly_broken(selection, before, packages)
