@@ -1,14 +1,13 @@
 """Turns a `--config` file into the words that the engine would make of it."""
 
-import json
-
+from envsnap.engines.flags import argument_text
 from envsnap.engines.names import is_switch
 
 _MAX_CHARACTERS = 2**18
 
 
-def config_words(text: str) -> list[str] | None:
-    """None when it is not a YAML mapping of reasonable size."""
+def load_yaml(text: str, *, as_strings: bool = False) -> object:
+    """Plain data from a stranger's YAML, or None when it is invalid or unreasonably large."""
     import yaml
 
     if len(text) > _MAX_CHARACTERS:
@@ -16,12 +15,17 @@ def config_words(text: str) -> list[str] | None:
     try:
         if not _expands_modestly(yaml.compose(text, yaml.SafeLoader)):
             return None
-        config = yaml.safe_load(text) or {}
-        if not isinstance(config, dict):
-            return None
-        return [word for key, value in config.items() for word in _words(str(key), value)]
+        return (yaml.load(text, yaml.BaseLoader) if as_strings else yaml.safe_load(text)) or {}
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return None  # A tagged scalar that does not fit its tag raises any of these.
+
+
+def config_words(text: str) -> list[str] | None:
+    """None when it is not a YAML mapping."""
+    config = load_yaml(text)
+    if not isinstance(config, dict):
+        return None
+    return [word for key, value in config.items() for word in _words(str(key), value)]
 
 
 def _expands_modestly(root: object) -> bool:
@@ -47,4 +51,4 @@ def _words(key: str, value: object) -> list[str]:
 
 
 def _word(value: object) -> str:
-    return json.dumps(value, default=str) if isinstance(value, dict) else str(value)
+    return argument_text(value) if isinstance(value, dict) else str(value)

@@ -24,6 +24,7 @@ class Report(Record, frozen=True):
     url: str | None = None
     exposed_secrets: tuple[str, ...] = ()  # Their kinds, never their values.
     missing_code: tuple[str, ...] = ()  # What the run needs and the text lacks.
+    left_out: tuple[str, ...] = ()  # What the text holds or links to, and was not read.
 
 
 class Snapshot(Record, frozen=True):

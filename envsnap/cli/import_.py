@@ -1,0 +1,56 @@
+"""`envsnap import`"""
+
+import argparse
+from datetime import date
+from pathlib import Path
+
+from envsnap.cli.output import say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="FILE",
+        help="the parts of one report: files, - for standard input, links or a GitHub issue",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="F",
+        help="the bundle to write (default: bundle.zst and bundle.zip)",
+    )
+    parser.add_argument("--key", type=Path, metavar="K", help="sign with this SSH key")
+    parser.add_argument(
+        "--date",
+        type=day,
+        metavar="YYYY-MM-DD",
+        help="when the report was written; a replay takes unlisted packages from that day",
+    )
+    parser.add_argument(
+        "--also", action="append", default=[], metavar="TEXT", help="remove this text too"
+    )
+
+
+def day(text: str) -> str:
+    return date.fromisoformat(text).isoformat()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from envsnap.render.run_facts import knowledge_section
+    from envsnap.render.section import plain
+    from envsnap.render.terminal import summary_lines
+    from envsnap.sources.importing import import_report
+
+    published = import_report(
+        arguments.sources,
+        arguments.output,
+        key=arguments.key,
+        date=arguments.date,
+        also=arguments.also,
+    )
+    known = plain(knowledge_section(published.recording.snapshot).lines, 100)
+    say("\n".join((*summary_lines(published.recording), "", *known, *published.notes)))
+    print(*published.paths, sep="\n")
+    return 0

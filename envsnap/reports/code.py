@@ -1,0 +1,178 @@
+"""Finds Python code in a report, and the `LLM(...)` call in it. Code is parsed, never run."""
+
+import ast
+import builtins
+import keyword
+import re
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from envsnap.engines.literals import literal
+from envsnap.reports import shapes
+from envsnap.reports.paste import Line
+
+_CALL = re.compile(r"(?<![\w'\"])(LLM|(?:Async)?EngineArgs|(?:sgl|sglang)\.Engine)\(")
+_IMPORT = re.compile(
+    r"\s{0,40}(?:import [\w.]+(?: as \w+|(?:, ?[\w.]+){1,20})?$|from [\w.]+ import [\w(*])"
+)
+_STATEMENT = re.compile(
+    r"\s|[#@)\]}\"']|[\w.\[\]\"', ]{1,200}?(?: ?[-+*/|]?= ?\S|\()"
+    r"|(?:if|elif|else|for|while|with|def|async|class|try|except|finally)\b.{0,400}[:(,]$"
+    r"|(?:return|raise|assert|del|await|pass|import|from)\b"
+)
+_ASSIGNED = re.compile(r"(?m)^[ \t]{0,40}(\w{1,80})(?:: ?\w{1,20})? ?= ?(.{1,1000})$")
+_ENVIRON = re.compile(r"""os\.environ\[['"](\w{1,128})['"]\] ?= ?['"]([^'"\n]{0,1000})['"]""")
+_REGISTERED = re.compile(r"""register_model\(\s{0,40}['"](\w{1,100})['"]""")
+_MAX_CHARACTERS = 2**16
+_MAX_SNIPPETS = 40
+
+
+@dataclass
+class Call:
+    engine: str
+    values: dict[str, object]
+    unknown: list[str]  # Arguments whose values the text does not give.
+
+
+@dataclass
+class Snippet:
+    text: str
+    places: list[int]
+    call: Call | None = None
+    is_whole: bool = False  # It parses, imports something and uses no name that it lacks.
+    env: dict[str, str] = field(default_factory=dict)
+    registered_models: list[str] = field(default_factory=list)
+
+
+def find_snippets(lines: Sequence[Line], skipped: Sequence[bool]) -> list[Snippet]:
+    def stretch(at: int) -> int | None:
+        return None if skipped[at] or shapes.after_prompt(lines[at].text) else lines[at].block
+
+    snippets: list[Snippet] = []
+    for block, group in groupby(range(len(lines)), stretch):
+        places = list(group)
+        for part in _code_runs(lines, places) if block is not None else ():
+            text = textwrap.dedent("\n".join(lines[at].text for at in part)).strip("\n")
+            if len(text) < _MAX_CHARACTERS and len(snippets) < _MAX_SNIPPETS:
+                snippets.append(_snippet(text, part))
+    return snippets
+
+
+def _code_runs(lines: Sequence[Line], places: list[int]) -> list[list[int]]:
+    """A fenced block is one piece. Outside fences, code ends where a line is no statement."""
+
+    def is_code(at: int) -> bool:
+        text = lines[at].text[:1000]
+        return lines[at].fenced or not text or bool(_STATEMENT.match(text) or _CALL.search(text))
+
+    def shows_code(at: int) -> bool:
+        text = lines[at].text[:1000]
+        is_quoted = re.match(r"\s*(?:-*> ?)?\d{1,6}[ :]", text)  # IPython's view of a frame.
+        marks = (_IMPORT.match(text), _CALL.search(text), _REGISTERED.search(text))
+        return any(marks) and not is_quoted
+
+    runs = [list(run) for code, run in groupby(places, is_code) if code]
+    return [run for run in runs if any(map(shows_code, run))]
+
+
+def _parsed(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text)
+    except (SyntaxError, ValueError, MemoryError, RecursionError):
+        return None
+
+
+def _snippet(text: str, places: list[int]) -> Snippet:
+    tree = _parsed(text)
+    defined = re.findall(r"(?m)^\s{0,8}class (\w{1,100})", text)
+    return Snippet(
+        text=text,
+        places=places,
+        call=_call(text),
+        is_whole=tree is not None and _is_whole(tree),
+        env=dict(_ENVIRON.findall(re.sub(r"(?m)^\s{0,40}#.*", "", text))),
+        registered_models=[] if defined else _REGISTERED.findall(text)[:5],
+    )
+
+
+def _is_whole(tree: ast.Module) -> bool:
+    bound, used, imports = {*dir(builtins), "__file__"}, set(), False
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+        elif isinstance(node, ast.alias):
+            bound.add(node.asname or node.name.partition(".")[0])
+            imports = True
+        elif isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, ast.Constant) and node.value is ...:
+            return False  # Something was left out.
+        elif isinstance(name := getattr(node, "name", None), str):
+            bound.add(name)
+    return imports and used <= bound
+
+
+def _call(text: str) -> Call | None:
+    constants = {name: source for name, source in reversed(_ASSIGNED.findall(text))}
+    for found in list(_CALL.finditer(text))[:8]:
+        line_start = text.rfind("\n", 0, found.start()) + 1
+        node = None if "#" in text[line_start : found.start()] else _call_at(text, found.start())
+        if node is None or not (node.args or node.keywords):
+            continue
+        engine = "sglang" if found[1].endswith(".Engine") else "vllm"
+        call = Call(engine, {}, [])
+        positional = zip(("model", "tokenizer"), node.args, strict=False)
+        for name, value in (
+            *positional,
+            *((word.arg or "**", word.value) for word in node.keywords),
+        ):
+            is_name = isinstance(value, ast.Name)
+            source = constants.get(value.id, "...") if isinstance(value, ast.Name) else value
+            known = (
+                literal(source.strip()) if is_name and isinstance(source, str) else _value(value)
+            )
+            if known is ...:
+                call.unknown.append(name)
+            elif name == "**" and isinstance(known, dict):
+                call.values |= {key: item for key, item in known.items() if isinstance(key, str)}
+            else:
+                call.values[name] = known
+        if call.values or call.unknown != ["model"] or "=" in text:
+            return call
+    return None
+
+
+def _value(node: ast.expr) -> object:
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError, RecursionError, OverflowError):
+        return ...
+
+
+def _call_at(text: str, start: int) -> ast.Call | None:
+    """The shortest text from `start` that parses as a call."""
+    ends = [found.end() for found in re.finditer(r"\)", text[start : start + 8000])]
+    for end in ends[:40]:
+        tree = _parsed(text[start : start + end])
+        statement = tree.body[0] if tree else None
+        if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+            return statement.value
+    return None
+
+
+def script_for(engine: str, values: Mapping[str, object]) -> str:
+    """A program that only builds the engine. Each value is written as a literal."""
+    imports, maker = ("from vllm import LLM", "LLM")
+    if engine == "sglang":
+        imports, maker = ("import sglang", "sglang.Engine")
+    arguments = [
+        f"        {name}={value!r},\n"
+        for name, value in values.items()
+        if name.isidentifier() and not keyword.iskeyword(name)
+    ]
+    return f'{imports}\n\nif __name__ == "__main__":\n    {maker}(\n{"".join(arguments)}    )\n'

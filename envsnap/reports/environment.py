@@ -1,0 +1,192 @@
+"""Finds the output of `collect_env` (vLLM's or torch's) and of SGLang's `check_env`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from envsnap.reports import shapes
+from envsnap.reports.labels import DISTINCTIVE, cpu_label, field_of, label_of
+from envsnap.reports.paste import Line
+
+_BEGINS = "Collecting environment information"
+_LISTED = re.compile(r"\[(?:pip3?|uv|conda)\] ")
+_VARIABLE = re.compile(r"([A-Z][A-Z\d_]{1,127})=(.*)")
+_STARTS_PROGRAM = re.compile(r"\\$|\s(?:\S{0,200}/)?(?:vllm|python[\d.]*|docker|torchrun|uv|ray)\s")
+_GPU = re.compile(r"GPU ?(\d{1,3}(?:, ?\d{1,3}){0,63})( Compute Capability)?")
+_TABLE = re.compile(r"[=+|-]{2}|\| |(?:GPU|NIC|mlx5_)\[?\d|(?:X|SYS|NODE|PHB|PXB|PIX|NV#)\s{1,8}= ")
+_SECTIONS = {
+    "CPU": "cpu",
+    "CPU Info": "cpu",
+    "Versions of relevant libraries": "",
+    "Environment Variables": "variables",
+    "ENV Variables": "variables",
+}
+_TITLE = re.compile(r"[\w /]{1,30} (?:Info|Environment)$|uv is set$")
+_MAX_LINE = 8192
+
+
+@dataclass
+class Environment:
+    """One block. `fields` are by the names in `labels`."""
+
+    fields: dict[str, str] = field(default_factory=dict)
+    cpu: dict[str, str] = field(default_factory=dict)
+    gpus: dict[int, str] = field(default_factory=dict)
+    capabilities: dict[int, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)  # Bare `name: 1.2.3` lines.
+    variables: dict[str, str] = field(default_factory=dict)
+    listed: list[str] = field(default_factory=list)  # `[pip3]` and `[conda]` lines.
+    other: list[str] = field(default_factory=list)  # Tables, legends, library paths.
+    places: list[int] = field(default_factory=list)
+    announced: bool = False
+    cut_short: bool = False
+    section: str = ""
+
+    @property
+    def is_printed(self) -> bool:
+        """A script printed it, as against a person typing a few versions."""
+        return bool(self.listed) or any(label in DISTINCTIVE for label in self.fields)
+
+    @property
+    def kind(self) -> str:
+        if not self.is_printed:
+            return "versions typed by hand"
+        if {"CUDA available", "ROCM available", "ulimit soft"} & self.fields.keys():
+            return "SGLang check_env"
+        return "vLLM collect_env" if "vLLM Version" in self.fields else "collect_env"
+
+
+def find_environments(lines: Sequence[Line], is_output: Sequence[bool]) -> list[Environment]:
+    blocks: list[Environment] = []
+    block: Environment | None = None
+    for at, line in enumerate(lines):
+        text = line.text.strip()[:_MAX_LINE]
+        if not text or (block is None and is_output[at]):
+            continue
+        label = _label(text)
+        if block and _ends(block, lines, at, label, is_output[at]):
+            block = None
+        if block is None:
+            if not (label or text.startswith(_BEGINS) or _LISTED.match(text)):
+                continue
+            # A stray warning or a second fence does not make the rest another environment.
+            resumes = blocks and blocks[-1].is_printed and _resumes(blocks[-1], text, label, at)
+            block = blocks[-1] if resumes else Environment()
+            blocks += [] if resumes else [block]
+        if at == len(lines) - 1 and block.is_printed and _may_be_cut(text):
+            block.cut_short = True
+        elif not _take(block, text, label) and not _more_follows(block, lines, at):
+            block = None
+            continue
+        block.places.append(at)
+    return [block for block in blocks if block.fields or block.listed]
+
+
+def _label(text: str) -> str | None:
+    named = field_of(text)
+    return label_of(named[0]) if named else None
+
+
+def _ends(
+    block: Environment, lines: Sequence[Line], at: int, label: str | None, output: bool
+) -> bool:
+    text = lines[at].text.strip()
+    if output or text.startswith(_BEGINS) or lines[at].block != lines[block.places[-1]].block:
+        return True
+    if label:
+        return label in block.fields
+    if _TITLE.match(text):
+        return False
+    return shapes.is_heading(text) or shapes.after_prompt(text) is not None
+
+
+def _resumes(block: Environment, text: str, label: str | None, at: int) -> bool:
+    if at - block.places[-1] > 12:
+        return False
+    return label not in block.fields if label else not text.startswith(_BEGINS)
+
+
+def _may_be_cut(last_line: str) -> bool:
+    """With no newline after it, `torch==2.1` may be all that is left of `torch==2.10.0`."""
+    if last_line.startswith(("[pip", "GPU ")):
+        return not last_line.endswith("packages")
+    is_whole = re.search(r"\d\.\d+\.\d|collect$|N/A$|True$|False$|\)$|:$", last_line[-200:])
+    return _label(last_line) not in (None, "ulimit soft", "CUDA Archs") and not is_whole
+
+
+def _more_follows(block: Environment, lines: Sequence[Line], at: int) -> bool:
+    if not (block.is_printed or block.announced):
+        return False
+    ahead = [line.text.strip() for line in lines[at + 1 : at + 9]]
+    return any(_LISTED.match(text) or _label(text) in DISTINCTIVE for text in ahead)
+
+
+def _take(block: Environment, text: str, label: str | None) -> bool:
+    """Put a line where it belongs. False if it has no shape that such a block holds."""
+    name, value = field_of(text) or ("", "")
+    printed = block.is_printed or block.announced
+    if text.startswith(_BEGINS):
+        block.announced = True
+    elif _LISTED.match(text):
+        block.listed.append(text)
+        block.section = ""
+    elif label:
+        block.fields[label] = " ".join(value.split())
+        block.section = label
+        if label == "GPU models and configuration":
+            _take_gpu(block, *(field_of(value) or ("", "")))
+        elif label == "GPU Topology":
+            block.other.append(value)
+    elif printed and text.strip("# :：") in _SECTIONS:
+        block.section = _SECTIONS[text.strip("# :：")]
+    elif _take_gpu(block, name, value):
+        pass
+    elif not printed:
+        return _take_version(block, name, value) or bool(_TABLE.match(text) or _TITLE.match(text))
+    elif variable := _VARIABLE.match(text):
+        if _STARTS_PROGRAM.search(text):
+            return False
+        block.variables[variable[1]] = variable[2]
+    elif _TABLE.match(text) or _TITLE.match(text) or text.startswith(("/", "No CUDA", "Could not")):
+        block.other.append(text)
+    elif block.section == "cpu":
+        return _take_cpu(block, text, name, value)
+    elif block.section in ("GPU models and configuration", "Intel GPU models") and not value:
+        block.fields[block.section] += f"\n{text}"
+    elif not _take_version(block, name, value):
+        block.other.append(text)
+        is_part = re.match(
+            r"(?:(?:NIC )?Legend|NPU|CANN):|Hypervisor vendor:|[a-z_]{1,30}=\S*$", text
+        )
+        return bool(is_part)
+    return True
+
+
+def _take_gpu(block: Environment, name: str, value: str) -> bool:
+    found = _GPU.fullmatch(name)
+    for index in map(int, found[1].split(",")) if found else ():
+        target = block.capabilities if found and found[2] else block.gpus
+        target.setdefault(index, " ".join(value.partition("(UUID")[0].split()))
+    return bool(found)
+
+
+def _take_version(block: Environment, name: str, value: str) -> bool:
+    name = re.sub(r"(?i) version$", "", name)
+    if not re.fullmatch(r"[A-Za-z][\w.-]{1,60}", name):
+        return False
+    if re.fullmatch(r"\d{1,6}\.\d[\w.+-]{0,80}", value):
+        block.versions.setdefault(name, value)
+        return True
+    return value == "Module Not Found"
+
+
+def _take_cpu(block: Environment, text: str, name: str, value: str) -> bool:
+    if not name and "=" in text:  # Windows' wmic.
+        name, _, value = text.partition("=")
+    if name:
+        block.cpu.setdefault(cpu_label(name), " ".join(value.split()))
+    elif not block.cpu:  # macOS gives only a name.
+        block.cpu["Model name"] = text
+    else:
+        return False
+    return True

@@ -1,0 +1,162 @@
+"""Reads GPUs from collect_env's fields, the topology matrix and the vendors' own tables."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from envsnap.model.hardware import Gpu, GpuDevice, Nic
+from envsnap.reports.environment import Environment
+from envsnap.reports.labels import is_known
+
+_LINK = re.compile(r"X|SYS|SOC|NODE|PHB|PXB|PIX|NV\d{1,3}|XGMI|PCIE|0")
+_ROW = re.compile(r"(GPU|NIC|mlx5_)(\d{1,3})\s{1,40}(?!GPU|NIC|CPU)(.*)")
+_SMI_HEAD = re.compile(r"Driver Version: {1,4}([\d.]{3,20}) {1,40}CUDA Version: {1,4}([\d.]{3,8})")
+_SMI_ROW = re.compile(
+    r"\| {1,4}(\d{1,2}) {1,3}(\S.{1,40}?) {1,40}(?:On|Off|TCC|WDDM) {0,4}\| {1,4}[\dA-F]{4,8}:"
+)
+_SMI_MEMORY = re.compile(r"\dMiB / {1,4}(\d{1,7})MiB")
+_NPU_ROW = re.compile(
+    r"\| {1,3}(\d{1,2}) {1,8}((?:Ascend)?\d{3}\w{0,8}) {1,30}\| {1,3}[A-Z]\w{1,10} "
+)
+_COUNT = re.compile(r"(?i)^(\d{1,2}) ?[x×*] ?(?=\D)|\s?[x×*] ?(\d{1,2})$")
+_VISIBILITY = {
+    "nvidia": ("CUDA_VISIBLE_DEVICES",),
+    "amd": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    "ascend": ("ASCEND_RT_VISIBLE_DEVICES",),
+}
+_MAX_DEVICES = 128
+
+
+class Matrix(NamedTuple):
+    links: tuple[tuple[str, ...], ...] = ()
+    affinities: tuple[tuple[str | None, int | None], ...] = ()
+    nics: tuple[Nic, ...] = ()
+
+
+def read_matrix(rows: Sequence[str]) -> Matrix:
+    """`nvidia-smi topo -m`, or rocm-smi's link types. One that is cut short is not read."""
+    link_types = next((i for i, row in enumerate(rows) if "Link Type between" in row), None)
+    gpus: dict[int, list[str]] = {}
+    cards: dict[str, list[str]] = {}
+    for row in rows[link_types or 0 :]:
+        found = _ROW.match(row)
+        cells = found[3].split() if found else []
+        if not found or not cells or not _LINK.fullmatch(cells[0]):
+            continue
+        if found[1] == "GPU":
+            gpus.setdefault(int(found[2]), cells)
+        else:
+            cards.setdefault(found[1] + found[2], cells)
+    own = "X" if link_types is None else "0"
+    header = next((row for row in rows if re.match(r"GPU0\s{1,40}(?:GPU1|NIC0|CPU|mlx)", row)), "")
+    count = max(len(gpus), len(re.findall(r"GPU\d", header)))
+    if not all(len(gpus.get(i, ())) >= count and gpus[i][i] == own for i in range(count)):
+        return Matrix()
+    links = tuple(
+        tuple("X" if i == j else cell for j, cell in enumerate(gpus[i][:count]))
+        for i in range(count)
+    )
+    legend = dict(re.findall(r"(?m)^(NIC\d{1,3}): (\S{1,40})$", "\n".join(rows)))
+    nics = tuple(
+        Nic(legend.get(key, key), legend.get(key, key).startswith("mlx"), gpu_paths=(*row[:count],))
+        for key, row in cards.items()
+    )
+    return Matrix(links, tuple(_affinity(gpus[i][count:]) for i in range(count)), nics)
+
+
+def _affinity(cells: list[str]) -> tuple[str | None, int | None]:
+    rest = [cell for cell in cells if cell[0].isdigit() or cell == "N/A"]
+    if not rest or rest[0] == "N/A":
+        return None, None
+    return rest[0], int(rest[1]) if rest[1:] and re.fullmatch(r"\d{1,4}", rest[1]) else None
+
+
+class _Named(NamedTuple):
+    names: dict[int, str]
+    counted: bool = True  # Every device is listed.
+    vendor: str | None = None
+
+
+def _names(block: Environment, rows: Sequence[str], matrix: Matrix) -> _Named:
+    if block.gpus:
+        return _Named(
+            block.gpus, not (block.cut_short and "Nvidia driver version" not in block.fields)
+        )
+    for pattern, vendor in ((_SMI_ROW, "nvidia"), (_NPU_ROW, "ascend")):
+        if found := [row for row in map(pattern.match, rows) if row]:
+            return _Named({int(row[1]): " ".join(row[2].split()) for row in found}, True, vendor)
+    printed = block.fields.get("GPU models and configuration", "")
+    printed = printed if is_known(printed) else block.fields.get("Intel GPU models", "")
+    models = [re.sub(r"^(?:GPU \d+:|\*) ", "", model) for model in printed.split("\n")]
+    if models := [model for model in models if is_known(model)]:
+        # On ROCm, collect_env names the first device only.
+        models *= len(matrix.links) if len(models) == 1 and matrix.links else 1
+        return _Named(dict(enumerate(models)), bool(matrix.links))
+    typed = block.fields.get("GPU", "")
+    if not is_known(typed) or not re.search(r"\d", typed):
+        return _Named({})
+    count = _COUNT.search(typed)
+    copies = int(count[1] or count[2]) if count else 1
+    return _Named(dict.fromkeys(range(copies), _COUNT.sub("", typed, 1)[:100]), False)
+
+
+def read_gpu(
+    block: Environment, rows: Sequence[str], matrix: Matrix, env: Mapping[str, str]
+) -> tuple[Gpu, bool]:
+    """The GPUs, and whether the text lists all of them. `rows` are the report's table lines."""
+    names, counted, vendor = _names(block, rows, matrix)
+    if not names and matrix.links:
+        names = dict.fromkeys(range(len(matrix.links)), "")
+    memory = [int(found[1]) * 2**20 for found in map(_SMI_MEMORY.search, rows) if found]
+    affinities = dict(enumerate(matrix.affinities))
+    devices = tuple(
+        GpuDevice(
+            name=name or None,
+            index=index,
+            memory_bytes=memory[place] if len(memory) == len(names) else None,
+            compute_capability=block.capabilities.get(index),
+            cpu_affinity=affinities.get(index, (None, None))[0],
+            numa_node=affinities.get(index, (None, None))[1],
+        )
+        for place, (index, name) in enumerate(sorted(names.items())[:_MAX_DEVICES])
+    )
+    smi = next(filter(None, map(_SMI_HEAD.search, rows)), None)
+    driver = re.match(r"\d{3,4}(?:\.\d{1,4}){0,2}\b", block.fields.get("Nvidia driver version", ""))
+    driver_version = driver[0] if driver else smi[1] if smi else None
+    vendor = vendor or _vendor(" ".join(names.values()), driver_version)
+    has_none = not devices and block.fields.get("GPU models and configuration") == "No CUDA"
+    gpu = Gpu(
+        vendor=vendor,
+        driver_version=driver_version,
+        driver_cuda_version=smi[2] if smi else None,
+        devices=devices,
+        visible=() if has_none else _visible(devices, vendor, env) if devices and counted else None,
+        topology=matrix.links,
+    )
+    return gpu, counted
+
+
+def _vendor(names: str, nvidia_driver: str | None) -> str | None:
+    if re.search(r"AMD|Radeon|gfx\d|\bMI\d{3}", names):
+        return "amd"
+    if "Intel" in names:
+        return "intel"
+    is_nvidia = re.search(r"(?i)nvidia|tesla|quadro|[rg]tx|\b[ABHLTV]\d{1,3}[SG]?\b", names)
+    return "nvidia" if is_nvidia or nvidia_driver else None
+
+
+def _visible(
+    devices: Sequence[GpuDevice], vendor: str | None, env: Mapping[str, str]
+) -> tuple[int, ...] | None:
+    present = [device.index for device in devices]
+    chosen = next((env[name] for name in _VISIBILITY.get(vendor or "", ()) if name in env), None)
+    if chosen is None:
+        return tuple(present)
+    if not re.fullmatch(r"[\d, -]{0,400}", chosen):
+        return None  # UUIDs, which a report does not tie to its devices.
+    visible: list[int] = []
+    for entry in chosen.replace(" ", "").split(","):
+        if not entry.isdecimal() or int(entry) not in present or int(entry) in visible:
+            break  # CUDA stops at the first invalid entry.
+        visible.append(int(entry))
+    return tuple(visible)

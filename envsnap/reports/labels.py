@@ -1,0 +1,101 @@
+"""The labels that the environment scripts print, and that people type in their place."""
+
+import re
+
+# Only a script prints these, so one of them marks a block as its output.
+DISTINCTIVE = (
+    "Is debug build",
+    "CUDA used to build PyTorch",
+    "ROCM used to build PyTorch",
+    "XPU used to build PyTorch",
+    "Libc version",
+    "Python platform",
+    "Is CUDA available",
+    "CUDA_MODULE_LOADING set to",
+    "GPU models and configuration",
+    "HIP runtime version",
+    "MIOpen runtime version",
+    "Is XNNPACK available",
+    "Is XPU available",
+    "Neuron SDK Version",
+    "vLLM Build Flags",
+    "CUDA Archs",
+    "NVCC",
+    "HIPCC",
+    "CUDA available",
+    "ROCM available",
+    "ulimit soft",
+)
+SHARED = (
+    "PyTorch version",
+    "OS",
+    "GCC version",
+    "Clang version",
+    "CMake version",
+    "Python version",
+    "CUDA runtime version",
+    "Nvidia driver version",
+    "cuDNN version",
+    "ROCM Version",
+    "vLLM Version",
+    "vLLM Ascend Version",
+    "SGLang Version",
+    "XPU runtime version",
+    "Intel GPU models",
+    "Caching allocator config",
+    "GPU Topology",
+    "GPU",
+    "CUDA_HOME",
+    "ROCM_HOME",
+)
+_SYNONYMS = {
+    "PyTorch version": ("PyTorch", "torch", "torch version"),
+    "OS": ("Operating system", "OS version", "操作系统"),
+    "Python version": ("Python",),
+    "CUDA runtime version": ("CUDA", "CUDA version", "CUDA toolkit"),
+    "Nvidia driver version": ("CUDA Driver Version", "Driver", "Driver version", "NVIDIA driver"),
+    "vLLM Version": ("vLLM", "vLLM 版本", "vLLM版本"),
+    "SGLang Version": ("sglang",),
+    "GPU Topology": ("NVIDIA Topology", "AMD Topology"),
+    "GPU": ("GPUs", "GPU type", "GPU model", "GPU models"),
+}
+_LABELS = {label.lower(): label for label in DISTINCTIVE + SHARED} | {
+    synonym.lower(): label for label, synonyms in _SYNONYMS.items() for synonym in synonyms
+}
+_FIELD = re.compile(r"[\s*•`-]{0,40}([^:：]{1,64})[:：][*`]{0,2}(.*)")
+_UNKNOWN = (
+    *("", "n/a", "none", "could not collect", "no cuda", "no xpu", "not set", "unknown", "-"),
+    *("module not found", "not available", "no relevant packages", "dev"),
+)
+
+# lscpu speaks the reporter's language.
+_CPU_LABELS = {
+    "Architecture": "架构 架構 アーキテクチャ 아키텍처 Architektur Arquitectura Arquitetura Architettura"
+    " Архитектура",
+    "Model name": "型号名称 型號名稱 モデル名 모델이름 Modellname Nomdemodèle Nombredelmodelo"
+    " Nomedomodelo Nomemodello Имямодели",
+    "CPU(s)": "CPU Processeur(s)",
+    "Socket(s)": "座 ソケット数 Sockel «Socket(s)» Soquete(s) Сокетов",
+    "Flags": "标记 旗標 フラグ 플래그 Markierungen Drapeaux Indicadores Opções Флаги Features",
+}
+_CPU_SYNONYMS = {name: label for label, names in _CPU_LABELS.items() for name in names.split()}
+
+
+def field_of(line: str) -> tuple[str, str] | None:
+    """The name and value of a `name: value` line, also as a list item or in bold."""
+    found = _FIELD.match(line)
+    return (" ".join(found[1].strip("*` \t").split()), found[2].strip(" \t`*")) if found else None
+
+
+def label_of(name: str) -> str | None:
+    return _LABELS.get(name.lower())
+
+
+def cpu_label(name: str) -> str:
+    return _CPU_SYNONYMS.get(name.replace(" ", ""), name)
+
+
+def is_known(value: str) -> bool:
+    return value.lower() not in _UNKNOWN and not value.lower().startswith(
+        ("n/a ", "could not collect", "unavailable", "unknown ", "unknown,")
+    )

@@ -1,0 +1,73 @@
+"""What a line of a report is, by its shape: program output, a heading, a prompt or a person."""
+
+import re
+
+from envsnap.failure.lines import peel
+
+_HEAD = 400  # A line shows its kind near its start.
+_OUTPUT = re.compile(
+    r"""
+    \b(?:DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)\b\]?:?\ {1,4}\[?\d{2,4}[-/]\d\d
+  | Traceback\ \(most\ recent\ call\ last\):?\s*$
+  | File\ "[^"]{1,300}",\ line\ \d
+  | \ NCCL\ (?:INFO|WARN)\ 
+  | \d%(?:\||\ Completed\ \|)
+  | \.py:\d{1,6}:\ \w{0,40}Warning:
+  | ^\s{0,40}(?:
+        \[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d\d:\d\d:\d\d | [A-Z][a-z]{2}\ {1,2}\d{1,2}\ \d\d:\d\d:\d\d\ 
+      | \[Gloo\] | \[\ {0,6}\d{1,9}\.\d{6}\] | [\w.-]{1,60}\ exited\ with\ code\ \d
+      | \{"(?:log|message|msg|level|levelname|time|timestamp|asctime|ts|@timestamp|severity)":
+      | (?:[A-Za-z_]\w{0,60}\.){0,8}[A-Z]\w{1,80}(?:Error|Exception)(?:\(\w{1,60}\))?(?::\ |:?$)
+      | (?:OSError|Exception):\ | KeyboardInterrupt\b | Exception\ (?:in\ thread|ignored)
+      | Fatal\ Python\ error | terminate\ called | what\(\): | frame\ \#\d | Cell\ In\ ?\[
+      | usage:\ \S{1,60}\ .{0,40}\[ | [\w./-]{1,80}(?:\ [a-z-]{1,20})?:\ error:\ 
+      | (?:srun|slurmstepd):\ | Process\ [\w:-]{1,40}:$
+      | (?:\S{1,200}:\ line\ \d{1,6}:\ {1,6}\d{1,9}\ |\[\d\]\+?\ {1,6}(?:\d{1,9}\ )?)?
+        (?:Killed|Segmentation\ fault|Aborted|Bus\ error|Illegal\ instruction)
+        (?:\ \(core\ dumped\)|:\ \d{1,2})?(?:$|\s{2}|\ (?:vllm|python|[A-Z_]{3,60}=))
+    )
+    """,
+    re.VERBOSE,
+)
+_HEADINGS = (
+    "your current environment|describe the bug|model input dumps|before submitting a new issue"
+    "|how would you like to use vllm|how you are installing vllm|steps to reproduce|to reproduce"
+    "|reproduction|expected behaviou?r|actual behaviou?r|additional context|environment|versions"
+    "|system info|checklist|description|no response|useful links|error logs?|run log|logs?"
+)
+_HEADING = re.compile(rf"(?i)#{{2,6}} \S|[^\w\[]{{0,8}}(?:{_HEADINGS})[\s.…:：*]{{0,6}}$")
+_PERSON = re.compile(
+    r"(?:^|[ (])(?:I|I['’](?:m|ve|d)|[Mm]y|[Tt]hanks|Thank you|[Aa]nyone|[Aa]ny (?:ideas?|help)"
+    r"|works|worked|happens|cc @\w+)(?:[ ,.!?]|$)|[a-z]{2} [a-z]{2,20}\?$|[我谢请]"
+)
+_PROMPT = re.compile(
+    r"""\s{0,40}(?:\([\w./+ -]{1,60}\)\ ?){0,3}(?:
+        \[?[\w.-]{1,40}@[\w.-]{1,64}(?:[:\ ][^$\#%]{0,200})?[$\#%](?:\ |$)
+      | (?:(?:ba|z)?sh-[\d.]{1,6}|[~/][\w./~-]{0,200}\ ?)[$\#]\ 
+      | (?:PS\ )?[A-Z]:\\[^>]{0,200}>\ ? | PS\ /[^>]{0,200}>\ 
+      | ➜\ {1,2}\S{1,80}\ (?:git:\(\S{1,80}\)\ (?:✗\ )?)?
+      | [$%❯]\ | \+{1,3}\ (?=[a-zA-Z/]) | !(?=[a-zA-Z])
+    )""",
+    re.VERBOSE,
+)
+
+
+def is_output(line: str) -> bool:
+    """Whether only a program would write this line."""
+    peeled = peel("" if line.lstrip().startswith("|") else line[:_HEAD])  # Not a table's row.
+    return bool(peeled.process or peeled.level or _OUTPUT.search(line[:_HEAD]))
+
+
+def is_heading(line: str) -> bool:
+    return len(line) < 120 and bool(_HEADING.match(line.strip()))
+
+
+def is_personal(line: str) -> bool:
+    """Whether a person is speaking. Other prose cannot be told from an error's message."""
+    return bool(_PERSON.search(line[:_HEAD]))
+
+
+def after_prompt(line: str) -> str | None:
+    """What was typed, if the line starts with a shell prompt."""
+    prompt = _PROMPT.match(line)
+    return line[prompt.end() :] if prompt else None

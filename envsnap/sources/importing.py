@@ -1,0 +1,29 @@
+"""Saves a pasted report as a signed bundle."""
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envsnap.bundle.keys import load_key
+from envsnap.publish import Published, check_output, publish
+from envsnap.redact.redactor import Redactor
+from envsnap.sources.pasted import load_report
+
+
+def import_report(
+    sources: Sequence[str],
+    output: Path | None = None,
+    *,
+    key: Path | None = None,
+    date: str | None = None,
+    also: Sequence[str] = (),
+) -> Published:
+    """`sources` are the parts of one report. `date` is when it was written, in ISO 8601."""
+    check_output(output)
+    signing_key = load_key(key) if key else None
+    recording = load_report(sources, date)
+    created = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    recording = replace(recording, snapshot=replace(recording.snapshot, created=created))
+    return publish(recording, Redactor(also=also), output, signing_key)
