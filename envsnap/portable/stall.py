@@ -12,7 +12,7 @@ import re
 import time
 from typing import Callable
 
-from .connections import connections
+from .connections import connections, listening_addresses
 from .server import get, parse_metrics
 
 _MOST_BYTES = 32 * 1024  # Of one piece of output, only the end is looked at.
@@ -23,6 +23,7 @@ _QUEUED = re.compile(rb"(?:Running|Waiting|Pending): ([0-9]{1,9}) reqs")
 _WAIT = re.compile(rb"(?i)\bwaiting\b|no available (?:shared memory|block)|\bretrying\b|\bstill ")
 _ADDRESS = re.compile(rb"(?:Uvicorn running|Starting vLLM .{0,20}) on https?://\S{1,100}:(\d{2,5})")
 _UP = (b"Application startup complete", b"The server is fired up")
+_REACHABLE = ("127.0.0.1", "0.0.0.0", "::1", "::")
 _WAITING_METRICS = (
     *("vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:num_requests_swapped"),
     *("sglang:num_running_reqs", "sglang:num_queue_reqs"),
@@ -60,7 +61,7 @@ class StallWatch:
         self._waits: set[bytes] = set()
         self._queued = 0.0
         self._unresponsive = False
-        self._connection_stuck = False
+        self._connection_stuck = self._stalled = False
 
     @property
     def quiet_seconds(self) -> float:
@@ -84,12 +85,14 @@ class StallWatch:
     def stalled(self, requests_waiting: int = 0) -> bool:
         """Whether nothing has moved for `seconds`, although something should have."""
         since_asked = self._clock() - self._asked_at
-        due = since_asked >= min(self.seconds / 4, 30) or self._overdue(requests_waiting)
-        if self.port is not None and due and since_asked >= 0.2:
+        due = since_asked >= (min(self.seconds / 4, 30) if self._probe else 1)
+        unconfirmed = self._overdue(requests_waiting) and not self._stalled
+        if self.port is not None and (due or unconfirmed):
             self._ask(self.port)
         if self.ready and not (requests_waiting or self._queued or self._unresponsive):
             self._idle_at = self._clock()
-        return self._overdue(requests_waiting)
+        self._stalled = self._overdue(requests_waiting)
+        return self._stalled
 
     def _overdue(self, requests_waiting: int) -> bool:
         if self.quiet_seconds < self.seconds:
@@ -134,7 +137,7 @@ class StallWatch:
         return any(name in self.metrics for name in _PROGRESS_METRICS)
 
     def _ask(self, port: int) -> None:
-        if self._probe and not self.ready and get(port, "/health")[0] in (200, 401, 404):
+        if not self.ready and self._is_up(port):
             self._became_ready()
         if self._probe and self.ready:
             self._read_metrics(port)
@@ -144,6 +147,14 @@ class StallWatch:
             for connection in connections(port)
         )
         self._asked_at = self._clock()
+
+    def _is_up(self, port: int) -> bool:
+        if not self._probe:
+            return bool(listening_addresses(port))
+        status = get(port, "/health")[0]
+        if status is None:  # It may listen on another address only.
+            return any(a not in _REACHABLE for a in listening_addresses(port))
+        return status in (200, 401, 404, 501)
 
     def _read_metrics(self, port: int) -> None:
         status, text = get(port, "/metrics")

@@ -92,7 +92,7 @@ class BoundedLog:
         self._window_start += spent
 
     def _new_failures(self, start: int, stop: int) -> list[int]:
-        """Where failures of a kind not seen before lie, so that a repeated one cannot fill the log."""
+        """Only those of a kind not seen before, so that a repeated one cannot fill the log."""
         window, found = self._window, []
         for word in _SOUGHT:
             position = window.find(word, start, stop + len(word) - 1)

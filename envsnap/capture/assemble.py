@@ -1,0 +1,149 @@
+"""From what was seen of a run to its recording. Capture, recovery and attach all end here."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsnap.capture.included import Included
+from envsnap.engines.command import Invocation
+from envsnap.engines.signs import logged_arguments, logged_version
+from envsnap.engines.variables import is_recorded
+from envsnap.failure.judge import judge_run
+from envsnap.failure.requests import request_failure
+from envsnap.model.failure import Failure, Stack
+from envsnap.model.machine import Machine
+from envsnap.model.run import Command, Engine, Request, Sample
+from envsnap.model.snapshot import LOG_MEMBER, Origin, Recording, Snapshot
+from envsnap.probes.checkpoint import probe_checkpoint
+from envsnap.probes.machine import refresh
+from envsnap.probes.patches import collect_patches
+from envsnap.probes.target import Target
+from envsnap.redact.identity import Identity
+from envsnap.redact.redactor import Redactor
+from envsnap.version import __version__
+
+LEFT_OUT = "files."  # In `unavailable`, before the path of a file that was not included.
+_ENGINES = ("vllm", "sglang")
+
+
+class Evidence(NamedTuple):
+    command: Command
+    invocation: Invocation
+    target: Target
+    machine: Machine
+    included: Included
+    log: bytes = b""
+    dropped_bytes: int = 0
+    judged_log: bytes | None = None  # If the log's end is envsnap's own doing: the log before.
+    stacks: tuple[Stack, ...] = ()
+    requests: tuple[Request, ...] = ()
+    timeline: tuple[Sample, ...] = ()
+    metrics: Mapping[str, float] = {}
+    libraries: Iterable[str] = ()
+    other_machines: tuple[Machine, ...] = ()
+    unavailable: Mapping[str, str] = {}
+    inferred: Mapping[str, str] = {}
+    oom_killed: bool = False  # Known from elsewhere than the machine's counters.
+    counters_apply: bool = True  # Not when the run ended at some unknown, earlier time.
+
+
+def recorded_command(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> Command:
+    """With the values of the relevant variables, and only the names of the others."""
+    values = {name: env[name] for name in sorted(env) if is_recorded(name)}
+    return Command(tuple(argv), values, env_names=tuple(sorted(env.keys() - values)), cwd=cwd)
+
+
+def assemble(origin: Origin, evidence: Evidence, *, include_patches: bool = False) -> Recording:
+    """Not yet redacted."""
+    log = evidence.log.decode(errors="replace")
+    machine, failure = _machine_and_failure(evidence, log)
+    engine = _engine(evidence.invocation, machine, log, failure)
+    checkpoint, members = probe_checkpoint(
+        engine.model or "", engine.arguments.get("revision"), evidence.target
+    )
+    files = tuple(evidence.included.files)
+    if include_patches:
+        patches, patch_members = collect_patches(machine, evidence.target)
+        files, members = files + patches, members | patch_members
+    left_out = {LEFT_OUT + path: why for path, why in evidence.included.left_out.items()}
+    snapshot = Snapshot(
+        origin,
+        created=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        envsnap_version=__version__,
+        command=evidence.command,
+        engine=engine,
+        checkpoint=checkpoint,
+        machines=(machine, *evidence.other_machines),
+        failure=failure,
+        stacks=evidence.stacks,
+        timeline=evidence.timeline,
+        metrics=dict(evidence.metrics),
+        requests=evidence.requests,
+        files=files,
+        log_dropped_bytes=evidence.dropped_bytes,
+        unavailable={**left_out, **evidence.unavailable},
+        inferred=dict(evidence.inferred),
+    )
+    return Recording(snapshot, {LOG_MEMBER: evidence.log, **evidence.included.members, **members})
+
+
+def redactor_for(
+    evidence: Evidence,
+    env: Mapping[str, str],
+    *,
+    secrets: Iterable[str] = (),
+    keep_prompts: bool = False,
+) -> Redactor:
+    """`env` is the command's whole environment: its unrecorded variables hold secrets too."""
+    environ = dict(env)
+    for name, value in (evidence.invocation.variables | evidence.target.env).items():
+        # A script may have changed a variable, and both its values are secrets.
+        environ[name if environ.get(name, value) == value else f"INNER_{name}"] = value
+    return Redactor(
+        (*evidence.invocation.secrets, *secrets),
+        environ=environ,
+        identity=Identity.of_this_machine(),
+        keep_prompts=keep_prompts,
+    )
+
+
+def _machine_and_failure(evidence: Evidence, log: str) -> tuple[Machine, Failure | None]:
+    if evidence.judged_log is not None:
+        log = evidence.judged_log.decode(errors="replace")
+
+    def judge(oom_killed: bool) -> Failure | None:
+        failure = judge_run(log, evidence.command, stacks=evidence.stacks, oom_killed=oom_killed)
+        return failure or request_failure(evidence.requests)
+
+    failure = judge(evidence.oom_killed)
+    files = [frame.file for frame in failure.frames] if failure else []
+    before = evidence.machine
+    machine = refresh(before, evidence.target, libraries=evidence.libraries, traceback_files=files)
+    if not evidence.counters_apply:
+        machine = replace(machine, box=before.box, gpu=before.gpu)
+    cgroup = machine.box.cgroup
+    if cgroup and cgroup.oom_kills is not None and (cgroup.oom_kills_after or 0) > cgroup.oom_kills:
+        failure = judge(oom_killed=True)
+    return machine, failure
+
+
+def _engine(invocation: Invocation, machine: Machine, log: str, failure: Failure | None) -> Engine:
+    announced = logged_version(log)
+    arguments = logged_arguments(log)
+    name = invocation.engine
+    if name not in _ENGINES:  # A script may use an engine as a library.
+        files = "".join(frame.file for frame in failure.frames) if failure else ""
+        used = (engine for engine in _ENGINES if f"/{engine}/" in files and machine.package(engine))
+        name = "vllm" if announced else next(used, name)
+    package = machine.package(name) if name in _ENGINES and name else None
+    arguments |= invocation.arguments
+    return Engine(
+        name,
+        version=package.version if package else announced,
+        model=invocation.model or arguments.get("model"),
+        commit=package.commit if package else None,
+        arguments=arguments,
+        logged_version=announced,
+    )

@@ -1,0 +1,98 @@
+"""Which Python program a command really runs, seen in its processes."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envsnap.engines.entry import find_entry
+from envsnap.engines.variables import is_recorded
+from envsnap.probes.target import Target, command_target, python_of_process
+from envsnap.supervise.tree import Process, arguments_of, environment_of
+
+# Programs written in Python that only prepare, or start, the one that matters.
+_TOOLS = ("pip", "pip3", "conda", "mamba", "poetry", "pdm", "pipenv", "hatch", "pipx", "tox", "nox")
+_TOOLS += ("hf", "huggingface-cli", "venv", "ensurepip")
+_ENGINE, _SCRIPT, _INLINE, _GUESS = 3, 2, 1, 0
+
+
+class Program(NamedTuple):
+    argv: tuple[str, ...]
+    target: Target
+
+    @property
+    def surroundings(self) -> object:
+        """Equal for two programs if probing either gives the same facts."""
+        target = self.target
+        env = {name: value for name, value in target.env.items() if is_recorded(name)}
+        env.pop("PYTHONFAULTHANDLER", None)
+        python = target.python or ""
+        where = os.path.dirname(python), os.path.realpath(python)
+        return where, env, target.script_dir, target.python_flags, target.guessed
+
+
+class ProgramWatch:
+    """Starts from what the command line says, and then prefers what is seen to run.
+
+    Among several Pythons, an engine outranks a script, and that `python -c`; then the latest wins.
+    """
+
+    def __init__(self, argv: Sequence[str], env: dict[str, str], cwd: str) -> None:
+        self.program = Program(tuple(argv), command_target(argv, env, cwd))
+        self._rank = _GUESS
+        self._judged: dict[tuple[int, int, str], int | None] = {}
+
+    def see(self, processes: Sequence[Process]) -> None:
+        """`processes` has parents first."""
+        above: dict[int, int] = {}  # The best rank of a process and its ancestors.
+        judged = {}
+        for process in processes:
+            inherited = above.get(process.parent, _GUESS)
+            identity = process.pid, process.started, process.name
+            rank = self._judged.get(identity)
+            if rank is None and inherited < _ENGINE:
+                rank = self._judge(process.pid, inherited)
+            judged[identity] = rank
+            above[process.pid] = max(inherited, rank or _GUESS)
+        self._judged = judged
+
+    def _judge(self, pid: int, inherited: int) -> int | None:
+        """None if it is not Python, or not yet."""
+        argv = arguments_of(pid)
+        python = python_of_process(pid) if argv != arguments_of(os.getpid()) else None
+        if not python or not argv:
+            return None
+        rank = _rank(argv)
+        if rank > _GUESS and rank >= self._rank and (rank == _ENGINE or not inherited):
+            self._choose(pid, python, argv, rank)
+        return rank
+
+    def _choose(self, pid: int, python: str, argv: tuple[str, ...], rank: int) -> None:
+        before = self.program.target
+        env = environment_of(pid)
+        try:
+            cwd = os.readlink(f"/proc/{pid}/cwd")
+        except OSError:
+            return
+        if find_entry(argv).engine is None:  # Its title has replaced its argv and environment.
+            target = (
+                before if before.python and not before.guessed else replace(before, python=python)
+            )
+            self.program = self.program._replace(target=replace(target, guessed=None))
+        else:
+            target = command_target((python, *argv[1:]), env or before.env, cwd)
+            self.program = Program(argv, target)
+        self._rank = rank
+
+
+def _rank(argv: Sequence[str]) -> int:
+    entry = find_entry(argv)
+    if entry.engine in ("vllm", "sglang"):
+        return _ENGINE
+    if entry.engine is None:
+        return _SCRIPT
+    run = os.path.basename(entry.script or argv[min(entry.start, len(argv)) - 1])
+    if run in _TOOLS:
+        return _GUESS
+    return _SCRIPT if entry.script or "-m" in argv[: entry.start] else _INLINE

@@ -1,0 +1,100 @@
+"""Bundling what a killed capture left in its spool."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from envsnap.capture.options import Captured
+from envsnap.capture.start import END, MACHINE, PROGRAM, START, Start
+from envsnap.errors import EnvsnapError
+from envsnap.model.machine import Machine
+from envsnap.model.run import Command
+from envsnap.publish import check_output
+from envsnap.supervise.log import BoundedLog
+from envsnap.supervise.spool import LOG, Spool, abandoned_spools
+
+_Kind = TypeVar("_Kind")
+_UNKNOWN_END = "envsnap was killed before the command ended, and this bundle was recovered later"
+
+
+def recover(output: Path | None = None, key: Path | None = None) -> list[Captured]:
+    """A bundle for each killed capture of this user's."""
+    check_output(output)
+    found = list(_recovered(output, key))
+    if not found:
+        raise EnvsnapError("there is nothing to recover", "No killed capture has left a log here.")
+    return found
+
+
+def recover_beside(output: Path | None) -> list[str]:
+    """For an ordinary capture to call, so that no unredacted log stays behind. Gives its notes."""
+    place = (output.parent if output else Path()) / "recovered.zip"
+    return [
+        f"An earlier capture was cut short. Its log is now in {captured.paths[-1]}."
+        for captured in _recovered(place, None)
+        if captured.paths
+    ]
+
+
+def _recovered(output: Path | None, key: Path | None) -> Iterator[Captured]:
+    for spool in abandoned_spools():
+        start = _read(spool, START, Start)
+        try:
+            captured = _bundle(spool, start, output, key) if start else None
+        except BaseException:
+            spool.release()
+            raise
+        if captured is None or captured.paths:  # Without its secrets, a log cannot be redacted.
+            spool.remove()
+        else:
+            spool.release()
+        if captured:
+            yield captured
+
+
+def _read(spool: Spool, name: str, kind: type[_Kind]) -> _Kind | None:
+    try:
+        return msgspec.convert(json.loads(spool.read(name)), kind)
+    except (ValueError, msgspec.ValidationError):
+        return None
+
+
+def _bundle(spool: Spool, start: Start, output: Path | None, key: Path | None) -> Captured:
+    from envsnap.bundle.keys import load_key
+    from envsnap.capture.assemble import Evidence, assemble, recorded_command, redactor_for
+    from envsnap.capture.included import Included, read_invocation
+    from envsnap.capture.write import write
+    from envsnap.probes.machine import probe_machine
+    from envsnap.probes.target import command_target
+
+    program = _read(spool, PROGRAM, Start) or start
+    target = command_target(program.argv, program.env, program.cwd)
+    machine, end = _read(spool, MACHINE, Machine), _read(spool, END, Command)
+    inferred = {} if machine else {"packages": "read when the bundle was recovered"}
+    machine = machine or probe_machine(target)
+    included = Included(start.cwd, packages=[package.name for package in machine.packages])
+    included.add_command(start.argv)
+    for path in start.include:
+        included.add_wanted(path)
+    log = BoundedLog()
+    log.write(spool.read(LOG))
+    evidence = Evidence(
+        end or recorded_command(start.argv, start.env, start.cwd),
+        read_invocation(program.argv, program.cwd),
+        target,
+        machine,
+        included,
+        log.value(),
+        log.dropped_bytes,
+        requests=start.requests,
+        unavailable={} if end else {"command.exit_code": _UNKNOWN_END},
+        inferred=inferred,
+        counters_apply=False,
+    )
+    redactor = redactor_for(
+        evidence, start.env, secrets=read_invocation(start.argv, start.cwd).secrets
+    )
+    return write(assemble("capture", evidence), redactor, output, load_key(key) if key else None)

@@ -1,0 +1,115 @@
+"""Running a command and bundling it, however it ends.
+
+Only what starting the command needs is imported here. The rest loads while it runs.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from envsnap.capture.options import Captured, CaptureOptions
+from envsnap.capture.start import START, Start, encoded
+from envsnap.errors import EnvsnapError
+from envsnap.publish import check_output
+from envsnap.supervise.child import Child, adopt_orphans
+from envsnap.supervise.inherit import users_environment
+from envsnap.supervise.outlets import plug_closed_streams
+from envsnap.supervise.spool import Spool, create_spool
+
+if TYPE_CHECKING:
+    from envsnap.bundle.keys import SigningKey
+    from envsnap.traffic.recorder import Recorder
+
+
+def capture(
+    argv: Sequence[str],
+    options: CaptureOptions | None = None,
+    report: Callable[[Captured], None] = lambda captured: None,
+) -> Captured:
+    """`report` is given each bundle: a stall's, on another thread, and then the final one.
+
+    Whatever can be refused is refused before the command starts.
+    """
+    options = options or CaptureOptions()
+    plug_closed_streams()
+    start = _checked_start(argv, options)
+    key = _personal_key(options)
+    with contextlib.ExitStack() as cleanup:
+        recorder = _recorder(start) if options.record_requests else None
+        if recorder:
+            cleanup.callback(recorder.close)
+        if options.timeout is not None:
+            adopt_orphans(True)
+            cleanup.callback(adopt_orphans, False)
+        spool = create_spool()
+        if spool:
+            spool.write(START, encoded(start))
+        child = Child(recorder.argv if recorder else start.argv, start.env, spool)
+        cleanup.callback(child.close)
+        if recorder:
+            recorder.follow(child.pid, child.started)
+        try:
+            from envsnap.capture.session import Session
+
+            captured = Session(start, options, key, child, spool, recorder, report).run()
+        except Exception as error:
+            captured = _outlast(child, error)
+        captured = _settle(spool, captured)
+        report(captured)  # While a second Ctrl-C is still caught.
+    return captured
+
+
+def _checked_start(argv: Sequence[str], options: CaptureOptions) -> Start:
+    if not argv:
+        raise EnvsnapError("no command to run", "Try: envsnap capture -- vllm serve MODEL")
+    check_output(options.output)
+    for path in options.include:
+        if not os.path.exists(path):
+            raise EnvsnapError(f"cannot include {path}: no such file or folder")
+    start = Start(tuple(argv), users_environment(), os.getcwd(), tuple(map(str, options.include)))
+    if options.requests:
+        from envsnap.traffic.handwritten import read_requests
+
+        written = tuple(request for path in options.requests for request in read_requests(path))
+        start = msgspec.structs.replace(start, requests=written)
+    return start
+
+
+def _personal_key(options: CaptureOptions) -> "SigningKey | None":
+    """Now, while a passphrase can still be asked for."""
+    if options.key is None:
+        return None
+    from envsnap.bundle.keys import load_key
+
+    return load_key(options.key)
+
+
+def _recorder(start: Start) -> "Recorder":
+    from envsnap.capture.included import read_invocation
+    from envsnap.traffic.recorder import Recorder
+
+    return Recorder(start.argv, read_invocation(start.argv, start.cwd))
+
+
+def _outlast(child: Child, error: Exception) -> Captured:
+    """A fault in envsnap costs the bundle at most, and never the command."""
+    if os.environ.get("ENVSNAP_DEBUG"):
+        import traceback
+
+        traceback.print_exception(error)
+    status = child.wait()
+    child.drain()
+    return Captured(status, problem=f"internal error: {error!r}")
+
+
+def _settle(spool: Spool | None, captured: Captured) -> Captured:
+    if spool and captured.paths:
+        spool.remove()
+    elif spool:
+        spool.release()
+        kept = f"`envsnap capture --recover` bundles the unredacted log kept in {spool.folder}."
+        captured = msgspec.structs.replace(captured, notes=(*captured.notes, kept))
+    return captured

@@ -1,0 +1,107 @@
+"""`envsnap capture`"""
+
+import argparse
+import contextlib
+import math
+from pathlib import Path
+
+from envsnap.capture.options import Captured, CaptureOptions
+from envsnap.capture.run import capture
+from envsnap.errors import EnvsnapError
+from envsnap.supervise.signals import exit_as
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
+    parser.epilog = (
+        "The command behaves as it does without envsnap, which exits as the command did."
+        " Example: envsnap capture --stall 120 -- vllm serve MODEL"
+    )
+    add = parser.add_argument
+    add("-o", "--output", type=Path, metavar="FILE", help="default: bundle.zst and bundle.zip")
+    add("--key", type=Path, metavar="FILE", help="sign with this SSH key, which names you")
+    add(
+        "--include",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="add a small file or a folder that the command needs; may be repeated",
+    )
+    add(
+        "--include-patches",
+        action="store_true",
+        help="add the Python files that were changed in installed packages and checkouts",
+    )
+    add("--timeout", type=_seconds, metavar="S", help="end the command after S seconds; exits 124")
+    add(
+        "--stall",
+        type=_seconds,
+        metavar="S",
+        help="record a hang after S seconds without progress; the command keeps running",
+    )
+    add(
+        "--record-requests",
+        action="store_true",
+        help="keep the server's latest requests, prompts included",
+    )
+    add(
+        "--request",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="add a request for the replay to send, as JSON or a curl line; may be repeated",
+    )
+    add("--recover", action="store_true", help="run nothing; bundle the log of a killed capture")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run, after --")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+
+
+def _tell(captured: Captured) -> None:
+    from envsnap.cli.output import say
+
+    try:
+        from envsnap.capture.closing import closing_message
+
+        message = closing_message(captured)
+    except Exception as error:  # The command's exit status matters more than this message.
+        written = ", ".join(map(str, captured.paths)) or "nothing"
+        message = f"envsnap: wrote {written}; internal error: {captured.problem or repr(error)}"
+    with contextlib.suppress(OSError):
+        say(message)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if arguments.recover:
+        return _recover(arguments, command)
+    options = CaptureOptions(
+        output=arguments.output,
+        key=arguments.key,
+        include=tuple(arguments.include),
+        include_patches=arguments.include_patches,
+        timeout=arguments.timeout,
+        stall=arguments.stall,
+        record_requests=arguments.record_requests,
+        requests=tuple(arguments.request),
+    )
+    captured = capture(command, options, report=_tell)
+    return exit_as(captured.status or 0)
+
+
+def _recover(arguments: argparse.Namespace, command: list[str]) -> int:
+    from envsnap.capture.recover import recover
+
+    if command:
+        raise EnvsnapError("--recover runs no command", "Any capture also recovers earlier ones.")
+    recovered = recover(arguments.output, arguments.key)
+    for captured in recovered:
+        _tell(captured)
+    return 0 if all(captured.paths for captured in recovered) else EnvsnapError.exit_code

@@ -1,0 +1,136 @@
+"""Watching a running command for stalls, and knowing where it stood before a Ctrl-C.
+
+A terminal's Ctrl-C reaches the command at the same moment as envsnap, too late to read its
+stacks. So they are read ahead, without pausing it, whenever it falls quiet with work to do.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from envsnap.model.failure import Stack
+from envsnap.portable.connections import connections
+from envsnap.portable.stall import StallWatch
+from envsnap.supervise.pump import Pump
+from envsnap.supervise.stacks import take_stacks
+from envsnap.supervise.tree import Process, ProcessTree, proc_file
+
+_TICK_SECONDS = 0.25
+_FIRST_GLANCE_SECONDS = 0.6
+_GLANCE_BACKOFF = 4
+_GLANCE_SHARE, _GLANCE_ALLOWANCE = 0.003, 3.0  # Of the run's time; and seconds to begin with.
+_STILL_VALID_SECONDS = 1.0  # The output that ends a silence may be the answer to the Ctrl-C.
+
+
+class Look(NamedTuple):
+    stacks: tuple[Stack, ...]
+    at: float
+
+
+class Monitor:
+    """`traffic` gives how many requests wait, and a number that grows with their answers."""
+
+    def __init__(
+        self,
+        pump: Pump,
+        tree: ProcessTree,
+        watch: StallWatch,
+        traffic: Callable[[], tuple[int, int]],
+    ) -> None:
+        self.watch = watch
+        self._pump, self._tree, self._traffic = pump, tree, traffic
+        self._stopping = threading.Event()
+        self._reading = threading.RLock()
+        self._answered = 0
+        self._stalled_until = self._look_valid_until = float("-inf")
+        self._look: Look | None = None
+        self._next_glance = _FIRST_GLANCE_SECONDS
+        self._glance_credit_from = time.monotonic() - _GLANCE_ALLOWANCE / _GLANCE_SHARE
+        self._activity: object = None
+        self._frozen: tuple[int, float] = (0, 0.0)  # How many, and when that was counted.
+
+    def run(self, on_stall: Callable[[tuple[Stack, ...]], None] | None) -> None:
+        while not self._stopping.wait(_TICK_SECONDS):
+            was_stalled = self._stalled_until == float("inf")
+            waiting = self._take_news()
+            stalled = self.watch.stalled(waiting + self._frozen_processes())
+            if stalled:  # Asking the server takes time, in which it may have spoken.
+                self._take_news()
+                stalled = self.watch.quiet_seconds >= self.watch.seconds
+            if was_stalled or stalled:
+                self._stalled_until = float("inf") if stalled else time.monotonic()
+            if stalled and not was_stalled and on_stall:
+                with self._reading:
+                    if not self._stopping.is_set():
+                        on_stall(self.stacks(native=True))
+            else:
+                self._glance(stalled or waiting > 0)
+
+    def stop(self) -> None:
+        """Returns once a stall that is being reported has been."""
+        self._stopping.set()
+        with self._reading:
+            self.watch.saw_output(self._pump.news())
+
+    @property
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self._stalled_until < _STILL_VALID_SECONDS
+
+    @property
+    def last_look(self) -> Look | None:
+        """Stacks that were read during the present silence."""
+        fresh = time.monotonic() - self._look_valid_until < _STILL_VALID_SECONDS
+        return self._look if fresh else None
+
+    def stacks(self, *, native: bool) -> tuple[Stack, ...]:
+        pids = [process.pid for process in self._tree.processes()]
+        if native:
+            with self._reading:  # A process can have only one tracer.
+                stacks = take_stacks(pids)
+        else:
+            stacks = take_stacks(pids, native=False, seconds=20)
+        if any(stack.threads for stack in stacks):
+            self._look, self._look_valid_until = Look(stacks, time.monotonic()), float("inf")
+        return stacks
+
+    def _take_news(self) -> int:
+        quiet = self.watch.quiet_seconds
+        if news := self._pump.news():
+            self.watch.saw_output(news)
+        waiting, answered = self._traffic()
+        if answered != self._answered:
+            self._answered = answered
+            self.watch.saw_progress()
+        if self.watch.quiet_seconds < max(quiet, _FIRST_GLANCE_SECONDS):
+            self._look_valid_until = min(self._look_valid_until, time.monotonic())
+            self._next_glance, self._activity = _FIRST_GLANCE_SECONDS, None
+        return waiting
+
+    def _frozen_processes(self) -> int:
+        """A stopped engine is a hang even before a request runs into it."""
+        if self.watch.ready and time.monotonic() - self._frozen[1] > self.watch.seconds / 4:
+            states = [process.state for process in self._tree.processes()]
+            self._frozen = states.count("T"), time.monotonic()
+        return self._frozen[0]
+
+    def _glance(self, has_work: bool) -> None:
+        quiet, started = self.watch.quiet_seconds, time.monotonic()
+        if self.watch.ready and not has_work:
+            waits = connections(self.watch.port) if self.watch.port else []
+            quiet = min(quiet, max((c.silent_seconds for c in waits if c.unanswered), default=0))
+        if quiet < self._next_glance or started < self._glance_credit_from:
+            return
+        self._next_glance = quiet * _GLANCE_BACKOFF
+        activity = list(map(_activity, self._tree.processes()))
+        if activity != self._activity and not self._stopping.is_set():
+            self._activity = activity
+            self.stacks(native=False)
+            oldest = started - _GLANCE_ALLOWANCE / _GLANCE_SHARE
+            cost = (time.monotonic() - started) / _GLANCE_SHARE
+            self._glance_credit_from = max(self._glance_credit_from, oldest) + cost
+
+
+def _activity(process: Process) -> tuple[int, int, bytes]:
+    """Unchanged if the process has not run, and so still stands where it did."""
+    return process.pid, process.cpu_ticks, proc_file(process.pid, "schedstat")
