@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.containers"]
+pytest_plugins = ["tests.support.containers", "tests.support.index", "tests.support.reporter"]
 
 NOWHERE = "http://127.0.0.1:9"
 SERVICES = ("GITHUB", "GITHUB_API", "TORCH_INDEX", "VLLM_INDEX", "FLASHINFER_INDEX")

@@ -23,9 +23,10 @@ _WEIGHTS_WITH_YES = 20 * 2**30
 class TerminalProgress(Progress):
     """The command's output gets a gutter, so that it cannot pass for envsnap's own."""
 
-    def __init__(self, *, shows_output: bool = True) -> None:
-        self._room = _MOST_SHOWN if shows_output else 0
-        self._shows_output = shows_output
+    def __init__(self, *, brief: bool = False) -> None:
+        """`brief`: without the command's output, and only the steps that take long."""
+        self._room = 0 if brief else _MOST_SHOWN
+        self._brief = brief
         self._partial = ""
 
     @contextmanager
@@ -36,7 +37,8 @@ class TerminalProgress(Progress):
             while not done.wait(_REMINDER_SECONDS):
                 say(f"{title}: {time.monotonic() - began:.0f} s so far")
 
-        say(f"{title} ...")
+        if not self._brief:
+            say(f"{title} ...")
         threading.Thread(target=remind, daemon=True).start()
         try:
             yield
@@ -50,7 +52,7 @@ class TerminalProgress(Progress):
 
     def running(self, number: int, of: int) -> None:
         self.flush()
-        if self._shows_output:
+        if not self._brief:
             say(f"Run {number} of {of}" if of > 1 else "Running the command")
 
     def output(self, text: str) -> None:

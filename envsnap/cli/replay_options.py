@@ -11,13 +11,13 @@ RUNTIMES = ("auto", "podman", "docker", "apptainer", "kubernetes", "venv")
 _GUARDS = get_args(Guard)
 
 
-def _seconds(text: str) -> float:
+def positive_number(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:
             return float(text)
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
 def _count(text: str) -> int:
@@ -53,8 +53,13 @@ def add_replay_options(parser: argparse.ArgumentParser) -> None:
     add("--base-image", metavar="IMAGE", help="in place of the one for the recorded OS")
     add("-y", "--yes", action="store_true", help="accept the plan; it lifts no guard")
     add("--allow", type=_guards, action="extend", metavar="GUARD", help=", ".join(_GUARDS))
-    add("--timeout", type=_seconds, metavar="S", help="limit of one run (default: 1800)")
-    add("--stall", type=_seconds, metavar="S", help="count S seconds without progress as a hang")
+    add("--timeout", type=positive_number, metavar="S", help="limit of one run (default: 1800)")
+    add(
+        "--stall",
+        type=positive_number,
+        metavar="S",
+        help="count S seconds without progress as a hang",
+    )
     add("--model", metavar="PATH", help="your copy of the model")
     add("--download-weights", action="store_true", help="agree to weights of any size")
     add("--gpus", type=_gpus, metavar="0,1", help="these GPUs, or none (default: the best match)")

@@ -35,7 +35,7 @@ class Outcome(Record, frozen=True):
     runs: int = 0
     reproduced: int = 0
     image_digest: str | None = None
-    timed_out: bool = False
+    ran_well: bool = False  # Every run did, whatever the gaps.
 
     @property
     def failure(self) -> Failure | None:

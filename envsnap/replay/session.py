@@ -55,13 +55,8 @@ class Replayer:
         image = image or options.base_image
         plan = make_plan(recording, spec, image, model, self._host, options, remote=runtime.remote)
         rows = (*runtime.rows(plan.sandbox), *image_rows, *plan.rows)
-        rows = guards.with_allowed(rows, options.allow, own=self._is_own_capture())
+        rows = guards.with_allowed(rows, options.allow, own=is_own_capture(self._loaded))
         return replace(plan, rows=rows, runtime=runtime.name)
-
-    def _is_own_capture(self) -> bool:
-        bundle = self._loaded.bundle
-        captured = self._recording.snapshot.origin == "capture"
-        return bundle is not None and captured and trust(bundle.signer).own
 
     def run(self, plan: Plan, agrees: AgreesToWeights = lambda size: False) -> Outcome:
         """Raises CannotRun if it cannot be built; `inconclusive` turns that into a verdict."""
@@ -136,8 +131,13 @@ class Replayer:
             runs=len(judgements),
             reproduced=sum(judgement.verdict == "reproduced" for judgement in judgements),
             image_digest=result.image_digest,
-            timed_out=result.ending == "timeout",
+            ran_well=overall.ran_well,
         )
+
+
+def is_own_capture(loaded: Loaded) -> bool:
+    captured = loaded.recording.snapshot.origin == "capture"
+    return loaded.bundle is not None and captured and trust(loaded.bundle.signer).own
 
 
 def inconclusive(error: CannotRun, plan: Plan | None = None) -> Outcome:

@@ -39,6 +39,7 @@ class Judgement(Record, frozen=True):
     verdict: Verdict
     reason: str
     weak: bool = False
+    ran_well: bool = False
 
 
 class Circumstances(Record, frozen=True):
@@ -65,6 +66,7 @@ def judge(recorded: Failure | None, seen: Observed, circumstances: Circumstances
     gaps = [row for row in circumstances.rows if row.gap]
     changes = [row for row in circumstances.rows if row.mention and not row.gap]
     verdict, reason, weak = _compare(recorded, seen, circumstances.real_weights)
+    ran_well = verdict == "not-reproduced"
     if verdict in ("not-reproduced", "different-failure"):
         gaps += _gaps_in_failures(recorded, seen.failure, circumstances)
         verdict = "inconclusive" if gaps else verdict
@@ -73,7 +75,7 @@ def judge(recorded: Failure | None, seen: Observed, circumstances: Circumstances
         reason += f" {lead}: {listed(gaps)}."
     if changes:
         reason += f" Changed for the replay: {listed(changes)}."
-    return Judgement(verdict, reason, weak)
+    return Judgement(verdict, reason, weak, ran_well)
 
 
 def _compare(
@@ -133,4 +135,4 @@ def judge_repeats(judgements: Sequence[Judgement]) -> Judgement:
         return deciding
     hits = sum(judgement.verdict == "reproduced" for judgement in judgements)
     reason = f"reproduced {hits} of {len(judgements)}. {deciding.reason}"
-    return Judgement(deciding.verdict, reason, deciding.weak)
+    return Judgement(deciding.verdict, reason, deciding.weak, all(j.ran_well for j in judgements))

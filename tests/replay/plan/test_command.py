@@ -1,0 +1,132 @@
+import pytest
+from msgspec.structs import replace
+
+from envsnap.model.failure import Failure, Frame
+from envsnap.model.run import IncludedFile, Request
+from envsnap.model.snapshot import Recording, Report
+from envsnap.replay.errors import Refused
+from envsnap.replay.model.supply import Supply
+from tests.support.plans import gaps, planned, row, running
+from tests.support.recordings import machine, recording
+
+SERVE = ("vllm", "serve", "org/model")
+
+
+def with_file(recorded, path, content):
+    snapshot = replace(recorded.snapshot, files=(IncludedFile(path, "files/x", "named"),))
+    return Recording(snapshot, recorded.members | {"files/x": content})
+
+
+@pytest.mark.parametrize(
+    ("recorded", "replayed"),
+    [
+        ("/home/REDACTED_USER/venv/bin/vllm serve m", "vllm serve m"),
+        ("/opt/v/bin/python3.11 /opt/v/bin/vllm serve m", "vllm serve m"),
+        (".venv/bin/python -m vllm.collect_env", "python -m vllm.collect_env"),
+        ("uv run --with numpy vllm serve m", "vllm serve m"),
+        ("uv run -m vllm.collect_env", "python -m vllm.collect_env"),
+        ("uv run try.py", "python try.py"),
+        ("numactl -N 1 vllm serve /home/REDACTED_USER/m", "vllm serve /home/reporter/m"),
+        ("vllm serve m --api-key REDACTED_SECRET_1 --port 1", "vllm serve m --port 1"),
+    ],
+)
+def test_the_command_loses_what_belongs_to_the_reporters_machine(recorded, replayed):
+    assert planned(running(*recorded.split())).sandbox.job.argv == tuple(replayed.split())
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["LD_PRELOAD", "PYTHONPATH", "PATH", "UV_INDEX", "PIP_INDEX_URL", "https_proxy", "HF_ENDPOINT"]
+    + ["VLLM_LOGGING_CONFIG_PATH", "VLLM_NCCL_SO_PATH", "VLLM_ALLOW_INSECURE_SERIALIZATION", "A B"],
+)
+def test_m10_unlisted_variables_are_dropped_and_reported(name):
+    plan = planned(running(*SERVE, env={name: "x", "NCCL_DEBUG": "INFO"}))
+    assert name not in plan.sandbox.job.env
+    assert plan.sandbox.job.env["NCCL_DEBUG"] == "INFO"
+    assert "dropped" in row(plan, f"command.env.{name}").why
+
+
+def test_m10_variables_set_by_env_pass_the_same_list():
+    job = planned(running("env", "LD_PRELOAD=/x.so", "VLLM_USE_V1=1", *SERVE)).sandbox.job
+    assert (job.argv, job.env["VLLM_USE_V1"], "LD_PRELOAD" in job.env) == (SERVE, "1", False)
+
+
+def test_a_dropped_variable_is_a_gap_only_if_it_could_matter():
+    env = {"LD_PRELOAD": "/x.so", "LD_LIBRARY_PATH": "/x", "PATH": "/x", "PYTHONUNBUFFERED": "1"}
+    assert gaps(planned(running(*SERVE, env=env))) == {"gpu.devices", "command.env.LD_PRELOAD"}
+    failure = Failure("exception", "ImportError", "libcudart.so.12: cannot open shared object")
+    assert "command.env.LD_LIBRARY_PATH" in gaps(planned(running(*SERVE, env=env, failure=failure)))
+
+
+def test_m12_a_bundle_cannot_turn_the_network_or_usage_stats_on():
+    recorded = running(*SERVE, env={"HF_HUB_OFFLINE": "0", "VLLM_NO_USAGE_STATS": "0"})
+    sandbox = planned(recorded).sandbox
+    assert (sandbox.network, sandbox.root) == (False, False)
+    assert sandbox.job.env["HF_HUB_OFFLINE"] == sandbox.job.env["VLLM_NO_USAGE_STATS"] == "1"
+    online = planned(recorded, allow=frozenset({"network"})).sandbox
+    assert online.network and "HF_HUB_OFFLINE" not in online.job.env
+    assert online.job.env["VLLM_NO_USAGE_STATS"] == "1"
+
+
+def test_m11_the_plan_calls_out_the_reporters_code():
+    assert not any(r.attention for r in planned(running(*SERVE)).rows)
+    assert row(planned(running("bash", "-c", "vllm serve m")), "command").attention
+    assert row(planned(running(*SERVE, "--trust-rem")), "command.code-loading").attention
+    configured = with_file(running(*SERVE, "--config", "c.yaml"), "c.yaml", b"worker_cls: a.B")
+    assert "a.B" in row(planned(configured), "command.code-loading").replayed
+
+
+def test_the_maintainers_changes_need_no_opt_in():
+    recorded = running(*SERVE, "--max_model_len=9", "--enforce-eager", env={"NCCL_DEBUG": "INFO"})
+    job = planned(
+        recorded,
+        env={"LD_PRELOAD": "/mine.so"},
+        unset=("NCCL_DEBUG",),
+        add_args=("--max-model-len=512", "--dtype", "half", "--seed 3"),
+        drop_args=("--enforce-eager",),
+    ).sandbox.job
+    assert job.argv == (*SERVE, "--max-model-len", "512", "--dtype", "half", "--seed", "3")
+    assert job.env["LD_PRELOAD"] == "/mine.so" and "NCCL_DEBUG" not in job.env
+
+
+def test_dropping_a_flag_that_is_not_there_is_refused():
+    with pytest.raises(Refused, match="no such flag"):
+        planned(running(*SERVE), drop_args=("--enforce-eagre",))
+
+
+def test_r7_placeholders_are_bound_again_in_paths_and_scripts():
+    recorded = running("python", "/home/REDACTED_USER/a.py")
+    recorded = with_file(recorded, "/home/REDACTED_USER/a.py", b"open('/home/REDACTED_USER/d')")
+    plan = planned(recorded)
+    assert plan.sandbox.job.files == {"/home/reporter/a.py": b"open('/home/reporter/d')"}
+    assert gaps(plan) == {"gpu.devices"}
+
+
+def test_code_that_is_left_out_is_a_gap():
+    assert "files.a.py" in gaps(planned(running("python", "a.py")))
+    failure = Failure("exception", "E", frames=(Frame("/srv/plugin/model.py", "forward"),))
+    assert "files./srv/plugin/model.py" in gaps(planned(running(*SERVE, failure=failure)))
+    assert "files" in gaps(planned(running(*SERVE, report=Report(missing_code=("the model",)))))
+
+
+def test_requests_that_are_left_out_are_a_gap():
+    assert "requests" not in gaps(planned(recording()))
+    assert "requests" in gaps(planned(recording(requests=())))
+    assert "requests" in gaps(
+        planned(recording(requests=(Request("POST", "/", body_omitted="big"),)))
+    )
+    assert "requests" not in gaps(planned(recording(requests=()), requests=(Request("GET", "/"),)))
+
+
+def test_a_recorded_config_runs_with_dummy_weights():
+    model = Supply(files={"/m/config.json": b"{}"}, dummy=True)
+    argv = planned(running(*SERVE), model=model).sandbox.job.argv
+    assert argv == (*SERVE, "--load-format", "dummy", "--skip-tokenizer-init")
+
+
+def test_one_node_of_several_is_a_gap_and_brings_its_variables():
+    recorded = running(*SERVE, machines=(machine(), machine(node_env={"NCCL_P2P_DISABLE": "1"})))
+    plan = planned(recorded, node=1)
+    assert "nodes" in gaps(plan) and plan.sandbox.job.env["NCCL_P2P_DISABLE"] == "1"
+    with pytest.raises(Refused, match="has 2 nodes"):
+        planned(recorded, node=2)

@@ -1,0 +1,34 @@
+"""Plans for invented recordings and hosts. Planning is pure, so nothing is built."""
+
+from msgspec.structs import replace
+
+from envsnap.model.hardware import Gpu
+from envsnap.replay.environment.spec import EnvironmentSpec
+from envsnap.replay.host import Host
+from envsnap.replay.model.supply import Supply
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.plan.plan import make_plan
+from tests.support.recordings import GIB, recording
+
+HOST = Host("x86_64", 8, 100 * GIB, 500 * GIB, Gpu(visible=()))
+
+
+def running(*argv, env=None, **changes):
+    """The usual recording of eight H100s, with this command and no requests."""
+    command = replace(recording().snapshot.command, argv=argv, env=env or {}, became_ready=False)
+    return recording(**{"command": command, "requests": (), **changes})
+
+
+def planned(recorded, gpu=HOST.gpu, model=None, remote=False, **options):
+    spec, host = EnvironmentSpec("3.12.9"), replace(HOST, gpu=gpu)
+    options = ReplayOptions(**options)
+    return make_plan(recorded, spec, None, model or Supply(), host, options, remote=remote)
+
+
+def row(plan, field):
+    (found,) = (row for row in plan.rows if row.field == field)
+    return found
+
+
+def gaps(plan):
+    return {row.field for row in plan.rows if row.gap}
