@@ -72,6 +72,7 @@ class Gpu(Record, frozen=True):
     visible: tuple[int, ...] | None = None  # The command's devices, in CUDA's order.
     topology: tuple[tuple[str, ...], ...] = ()  # GPU by GPU, as `nvidia-smi topo -m` has it.
     p2p: tuple[tuple[str, ...], ...] = ()
+    xid_errors: tuple[str, ...] = ()  # In the kernel's log, so perhaps older than the run.
 
 
 class Nic(Record, frozen=True):

@@ -73,5 +73,7 @@ def ask_about_files(target: Target, job: str, request: Facts) -> Facts:
     if target.launcher:
         return ask_inside(target, job, request)
     owner = _other_owner(target.pid)
-    python = target.python if owner and target.python else sys.executable
-    return ask([python, "-I", "-S"], job, request, REMOTE_SECONDS, **owner)
+    # That user may have no right to run envsnap's own Python.
+    theirs = target.python if owner and os.path.exists(target.python or "") else None
+    options = owner | {"env": {}} if owner else {}
+    return ask([theirs or sys.executable, "-I", "-S"], job, request, REMOTE_SECONDS, **options)

@@ -16,17 +16,18 @@ _READ = (
     *("memory.max", "memory.events", "memory.limit_in_bytes", "memory.oom_control", "pids.max"),
     *("cpu.max", "cpu.stat", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
 )
+_FOLDERS = ("/sys/fs/cgroup/{own_cgroups}", "/sys/fs/cgroup/*/{own_cgroups}")
 FILES = (
     *("/proc/self/cgroup", "/proc/self/mountinfo"),
-    *(f"/sys/fs/cgroup/{controller}{{own_cgroups}}/{name}" for controller in ("", "*/") for name in _READ),
-)  # fmt: skip
+    *(f"{folder}/{name}" for folder in _FOLDERS for name in _READ),
+)
 _UNLIMITED = 1 << 60  # v1 has no word for it, only a huge number.
 _Number = TypeVar("_Number", int, float)
 
 
 def read_cgroup(tree: Tree, process: str) -> Cgroup | None:
     """A parent's limit binds too, so the lowest on the way up counts."""
-    groups = {}
+    groups: dict[str, str] = {}
     for line in tree.text(f"{process}/cgroup").splitlines():
         _, controllers, path = (*line.split(":", 2), "", "")[:3]
         groups |= dict.fromkeys(controllers.split(","), path)

@@ -49,7 +49,7 @@ def probe_gpu(
     env: Mapping[str, str], root: Path = Path("/"), patience: float = DRIVER_PATIENCE
 ) -> tuple[Gpu, dict[str, str]]:
     """The GPUs as a process with these variables finds them, and why any fact is missing."""
-    request = request_for(Target(env=dict(env)))
+    request = request_for(Target(env=dict(env), root=root))
     request["nvml"]["patience"] = patience
     tree = FolderTree(root)
     part = gpu_part(Scene({"nvml": ask_nvml(request), "env": env}, tree, tree))
@@ -72,7 +72,7 @@ def with_later_counts(gpu: Gpu, target: Target) -> Gpu:
         )
         for device in gpu.devices
     )
-    return replace(gpu, devices=tuple(devices))
+    return replace(gpu, devices=tuple(devices), xid_errors=tuple(said.get("xids", gpu.xid_errors)))
 
 
 class GpuSampler:

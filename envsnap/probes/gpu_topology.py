@@ -77,8 +77,9 @@ def _matching(order: Sequence[GpuDevice], entry: str) -> Sequence[GpuDevice]:
     if not entry.startswith(("GPU-", "MIG-")):
         return ()
     prefix = entry[4:].partition("/")[0] if entry.startswith("MIG-GPU-") else entry
-    return [
-        device
-        for device in order
-        if any((part.uuid or "").startswith(prefix) for part in (device, *device.mig_slices))
-    ]
+
+    def is_named(device: GpuDevice) -> bool:
+        uuids = (device.uuid, *(part.uuid for part in device.mig_slices))
+        return any(uuid and uuid.startswith(prefix) for uuid in uuids)
+
+    return [device for device in order if is_named(device)]

@@ -20,6 +20,10 @@ def loaded_libraries(pids: Iterable[int]) -> set[str]:
     """Paths as those processes see them. One that has ended, or is not ours, adds nothing."""
     lines = (line for pid in pids for line in read_text(f"/proc/{pid}/maps", 32 << 20).split("\n"))
     paths = {line[line.find("/") :].removesuffix(" (deleted)") for line in lines if ".so" in line}
+    return libraries_among(paths)
+
+
+def libraries_among(paths: Iterable[str]) -> set[str]:
     return {path for path in paths if os.path.basename(path).startswith(_STEMS)}
 
 

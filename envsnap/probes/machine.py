@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envsnap.engines.variables import is_recorded
 from envsnap.model.machine import Machine
 from envsnap.portable.facts.children import side_by_side
 from envsnap.portable.facts.shipping import Facts, describe, heard, program
@@ -57,7 +58,9 @@ def survey_program(target: Target) -> bytes:
 
 def machine_from_survey(output: bytes) -> Machine:
     facts = {"!": "the survey gave no answer"} | heard(output)
-    return _machine(_copied_scene(facts))
+    scene = _copied_scene(facts)
+    node_env = {name: value for name, value in sorted(scene.env.items()) if is_recorded(name)}
+    return replace(_machine(scene), node_env=node_env)
 
 
 def _remote_request(target: Target) -> Facts:

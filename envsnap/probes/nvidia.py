@@ -40,7 +40,10 @@ def nvidia_part(scene: Scene) -> Part:
     if "count" not in said:
         reason = _why_no_devices(said, module[1] if module else None)
         fields = ["gpu.devices", "gpu.visible", *([] if driver else ["gpu.driver_version"])]
-        return Part({"gpu": Gpu("nvidia", driver)}, dict.fromkeys(fields, reason))
+        return Part(
+            {"gpu": Gpu("nvidia", driver, xid_errors=tuple(said.get("xids", ())))},
+            dict.fromkeys(fields, reason),
+        )
     devices = tuple(_device(scene, said, index) for index in range(said["count"]))
     visible, doubt = visible_devices(devices, scene.env)
     cuda = said.get("driver_cuda_version")
@@ -52,6 +55,7 @@ def nvidia_part(scene: Scene) -> Part:
         visible=visible,
         topology=topology(devices, said),
         p2p=peer_access(devices, said),
+        xid_errors=tuple(said.get("xids", ())),
     )
     return Part({"gpu": gpu}, _unavailable(gpu, said), {"gpu.visible": doubt} if doubt else {})
 
@@ -89,7 +93,7 @@ def _device(scene: Scene, said: Facts, index: int) -> GpuDevice:
         "index": index,
         "memory_bytes": total,
         "memory_free_bytes": free,
-        "memory_held_by_others_bytes": _held_by_others(own.get("processes"), scene.pid),
+        "memory_held_by_others_bytes": _held_by_others(own.get("processes"), scene),
         "throttle_reasons": [name for bit, name in _THROTTLING.items() if reasons & bit],
         "fabric_state": f"failed (NVML error {error})"
         if state == 3 and error
@@ -101,11 +105,14 @@ def _device(scene: Scene, said: Facts, index: int) -> GpuDevice:
     return msgspec.convert(fields, GpuDevice)
 
 
-def _held_by_others(processes: list[list[int | None]] | None, command: int | None) -> int | None:
-    """The command is `command`, or else was started by this process."""
-    if processes is None:
-        return None
-    sizes = [size for pid, size in processes if not _descends(pid, command or os.getpid())]
+def _held_by_others(processes: list[list[int | None]] | None, scene: Scene) -> int | None:
+    """The command is the scene's process, or else was started by this one a moment ago."""
+    if not processes:
+        return None if processes is None else 0
+    attached = scene.pid is not None or not isinstance(scene.tree, FolderTree)
+    if attached and not any(scene.pid and os.path.exists(f"/proc/{pid}") for pid, _ in processes):
+        return None  # NVML gives the host's pids, so the server's own cannot be told apart.
+    sizes = [size for pid, size in processes if not _descends(pid, scene.pid or os.getpid())]
     return None if None in sizes else sum(filter(None, sizes))
 
 
@@ -118,7 +125,7 @@ def _descends(pid: int | None, ancestor: int) -> bool:
 
 def _unavailable(gpu: Gpu, said: Facts) -> dict[str, str]:
     """A fact that every GPU lacks for one reason is listed once."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     failures: dict[tuple[str, str], list[str]] = {}
     for key in said:
         if found := re.fullmatch(r"!(\d+)\.(\w+)", key):
@@ -133,4 +140,6 @@ def _unavailable(gpu: Gpu, said: Facts) -> dict[str, str]:
     for field in ("driver_version", "driver_cuda_version", "topology", "p2p"):
         if not getattr(gpu, field) and gpu.devices:
             reasons[f"gpu.{field}"] = _cut_short(said) or "NVML does not tell it here"
+    if "!xids" in said:
+        reasons["gpu.xid_errors"] = said["!xids"]
     return reasons

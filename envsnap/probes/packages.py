@@ -23,7 +23,7 @@ def packages_part(said: Facts) -> Part:
     from_conda = {normalized_name(package["name"]) for package in said.get("conda", ())}
     winners: dict[str, Package] = {}
     shadowed, plugins = [], []
-    for copy in _without_build_leftovers(said["packages"]):
+    for copy in said["packages"]:
         name = normalized_name(copy["name"])
         if not copy["version"]:
             part.unavailable[f"packages.{name}"] = f"{copy['info']} does not give a version"
@@ -47,18 +47,6 @@ def packages_part(said: Facts) -> Part:
         platform_plugins=tuple(plugins),
     )
     return part
-
-
-def _without_build_leftovers(copies: list[Facts]) -> list[Facts]:
-    """Building an editable leaves an .egg-info in its checkout, which is no second copy."""
-    checkouts = {normalized_name(c["name"]): c["checkout"] for c in copies if c["checkout"]}
-
-    def is_leftover(copy: Facts) -> bool:
-        checkout = checkouts.get(normalized_name(copy["name"]))
-        inside = bool(checkout) and copy["info"].startswith(f"{checkout}/")
-        return inside and not copy["checkout"] and not copy["folder"].endswith("-packages")
-
-    return [copy for copy in copies if not is_leftover(copy)]
 
 
 def _package(copy: Facts, changes: Facts, conda_has_it: bool) -> Package:

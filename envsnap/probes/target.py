@@ -74,6 +74,14 @@ def default_python(env: Mapping[str, str], cwd: str) -> str | None:
     return None
 
 
+def named_python(name: str, env: Mapping[str, str], cwd: str) -> str | None:
+    """The Python that a user means by an interpreter, a console script or an environment."""
+    here = Launch((), dict(env), cwd)
+    inner = unwrap(here._replace(argv=(name,)), is_python).argv
+    candidates = (f"{name}/bin/python", *filter(is_python, inner[:1]), name)
+    return next(filter(None, (which(candidate, here) for candidate in candidates)), None)
+
+
 def _is_tool_environment(bin_dir: str) -> bool:
     """Whether this is a private environment of uvx or pipx, which uvx puts first on PATH."""
     prefix = Path(os.path.realpath(bin_dir)).parent

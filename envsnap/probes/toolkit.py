@@ -39,6 +39,10 @@ def toolkit_part(scene: Scene) -> Part:
     if cuda.toolkit_version is None:
         reason = tools.get("!nvcc") or tools.get("!") or "nvcc is not installed"
         part.unavailable["cuda.toolkit_version"] = reason
+    elif "nvcc" not in tools:
+        part.inferred["cuda.toolkit_version"] = (
+            "from the nvidia-cuda-nvcc wheel; nvcc is not on PATH"
+        )
     if system_cudnn:
         part.other["cuDNN version"] = "\n".join(system_cudnn)
     if torch.get("hip"):

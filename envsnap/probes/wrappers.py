@@ -29,6 +29,8 @@ _UV_VALUES = (
     "--default-index --find-links -f --cache-dir --config-file --color --index-strategy "
     "--resolution --prerelease --exclude-newer --link-mode"
 )
+# Some are written in Python, but theirs is not the Python of the command that they run.
+_RUNNERS = ("conda", "mamba", "poetry", "pipenv", "pipx", "pdm", "hatch", "tox", "nox")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # pip and uv write this where the path of Python is too long for a shebang, or has spaces.
@@ -85,7 +87,7 @@ def _peel(launch: Launch) -> Launch | None:
     if name in _PREFIXES:
         with_value, operands = _PREFIXES[name]
         return launch._replace(argv=_options(words, with_value)[1][operands:])
-    return _peel_shebang(launch)
+    return None if name in _RUNNERS else _peel_shebang(launch)
 
 
 def _peel_env(launch: Launch) -> Launch:

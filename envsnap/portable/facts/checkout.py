@@ -3,14 +3,35 @@
 from __future__ import annotations
 
 import os
+import re
 
 from .children import run
+from .files import read_text
 from .shipping import Facts
 
 
 def git_state(folder: str) -> Facts:
-    """File names are relative to `folder`."""
+    """File names are relative to `folder`. Under "!" is why they are not known."""
+    try:
+        return _ask_git(folder)
+    except RuntimeError as error:  # Images often lack git, and it refuses other users' checkouts.
+        return {**_read_head(os.path.join(folder, ".git")), "!": str(error)}
 
+
+def _read_head(repository: str) -> Facts:
+    head = read_text(f"{repository}/HEAD").strip()
+    if head.startswith("ref: "):
+        packed = re.search(
+            rf"(?m)^(\w+) {re.escape(head[5:])}$", read_text(f"{repository}/packed-refs")
+        )
+        head = read_text(f"{repository}/{head[5:]}").strip() or (packed[1] if packed else "")
+    origin = re.search(
+        r'\[remote "origin"\][^\[]*?\burl *= *(\S+)', read_text(f"{repository}/config")
+    )
+    return {"commit": head or None, "url": origin[1] if origin else None}
+
+
+def _ask_git(folder: str) -> Facts:
     def git(*words: str, optional: bool = False) -> str:
         # Without these options git would refresh the index, and might start a daemon.
         quiet = ("--no-optional-locks", "-c", "core.fsmonitor=false")

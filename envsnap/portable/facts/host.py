@@ -97,6 +97,20 @@ def linked_libraries(root: str, stem: str) -> list[str]:
     return sorted({path if root else os.path.realpath(path) for path in found})
 
 
+def xid_errors(root: str) -> list[str]:
+    """The GPU faults in the kernel's log, which NVML keeps no history of. No other text is kept."""
+    log = bytearray()
+    descriptor = os.open(f"{root}/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        with contextlib.suppress(BlockingIOError, BrokenPipeError):  # Its end, or an overrun.
+            while len(log) < 16 << 20 and (record := os.read(descriptor, 1 << 16)):
+                log += record
+    finally:
+        os.close(descriptor)
+    found = re.findall(r"NVRM: Xid \(PCI:([0-9a-f:]+)[.\d]*\): (\d+)", log.decode("latin-1"))
+    return [f"Xid {code} on {address}.0" for address, code in dict.fromkeys(found)][-20:]
+
+
 def addresses() -> dict[str, list[str]]:
     """Each interface's IPv4 address. The kernel is asked; nothing is sent."""
     import fcntl

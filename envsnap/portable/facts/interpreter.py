@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import os
 import platform
 import site
 import sys
 import sysconfig
+from typing import Any
 
 from .builds import torch_build, vllm_commit
 from .changes import first_look
@@ -39,13 +41,16 @@ def report(request: Facts) -> None:
 
 def _site_without_code(path: list[str]) -> list[str]:
     """Under -S: extend the path as `site` would, but run no .pth line and no sitecustomize."""
-    own, sys.path = sys.path, path[:]
+    read_pth = site.addpackage
+
+    def read_pth_or_skip(*arguments: Any) -> None:
+        with contextlib.suppress(ValueError):  # It cannot be decoded.
+            read_pth(*arguments)
+
     hooks = ("exec", "execsitecustomize", "execusercustomize", "enablerlcompleter")
-    vars(site).update(dict.fromkeys(hooks, lambda *_: None))
-    try:
-        site.main()
-    except Exception:  # A .pth file that cannot even be decoded; the folders before it stand.
-        sys.path += [folder for folder in site.getsitepackages() if folder not in sys.path]
+    vars(site).update(dict.fromkeys(hooks, lambda *_: None), addpackage=read_pth_or_skip)
+    own, sys.path = sys.path, path[:]
+    site.main()
     path, sys.path = sys.path, own
     return path
 

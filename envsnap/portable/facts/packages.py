@@ -12,6 +12,7 @@ from .shipping import Facts
 
 _HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
 _PLATFORM_PLUGINS = re.compile(r"^\[vllm\.platform_plugins\]([^\[]*)", re.MULTILINE)
+_PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 
 
 def distributions(path: list[str]) -> list[Facts]:
@@ -31,7 +32,22 @@ def distributions(path: list[str]) -> list[Facts]:
     }
     for copy in found:
         copy["checkout"] = _checkout(copy, linked)
-    return found
+    return _without_build_leftovers(found)
+
+
+def _key(copy: Facts) -> str:
+    return re.sub(r"[-_.]+", "-", copy["name"]).lower()
+
+
+def _without_build_leftovers(copies: list[Facts]) -> list[Facts]:
+    """A build leaves an .egg-info in its source tree, which counts only if nothing is installed."""
+    for copy in copies:
+        project = re.sub("/src$", "", copy["folder"])
+        is_egg = copy["info"].endswith(".egg-info") and not project.endswith("-packages")
+        if is_egg and not copy["checkout"] and {*names_in(project)} & _PROJECT_FILES:
+            copy.update(checkout=project, leftover=True)
+    installed = {_key(copy) for copy in copies if "leftover" not in copy}
+    return [copy for copy in copies if "leftover" not in copy or _key(copy) not in installed]
 
 
 def _checkout(copy: Facts, linked: set[str]) -> str | None:
@@ -112,7 +128,7 @@ def _live_copies_first(copies: list[Facts]) -> list[Facts]:
     """Of two versions in one folder, only one has its files there: the other is left over."""
     by_name: dict[str, list[Facts]] = {}
     for copy in copies:
-        by_name.setdefault(re.sub(r"[-_.]+", "-", copy["name"]).lower(), []).append(copy)
+        by_name.setdefault(_key(copy), []).append(copy)
     for rivals in by_name.values():
         if len(rivals) > 1:
             rivals.sort(key=_liveness, reverse=True)

@@ -21,11 +21,17 @@ _LIBRARY_FOLDERS = (
 _UNWANTED = ("PYTHONINSPECT", "PYTHONVERBOSE", "PYTHONPROFILEIMPORTTIME", "PYTHONWARNINGS")
 
 
+def _variables(request: Facts) -> dict[str, str]:
+    """Ours stand in for those that are not given, but never reach another user's Python."""
+    return dict(request["env"] or ({} if request["owner"] else os.environ))
+
+
 def child_options(request: Facts) -> Facts:
     """How to start a child so that it finds what the command finds, with no more rights."""
-    env = request["env"] or os.environ
     return {
-        "env": {name: value for name, value in env.items() if name not in _UNWANTED},
+        "env": {
+            name: value for name, value in _variables(request).items() if name not in _UNWANTED
+        },
         "cwd": request["cwd"] if os.path.isdir(request["cwd"]) else None,
         **request["owner"],
     }
@@ -66,25 +72,25 @@ def nvml_options(request: Facts, library: str) -> Facts:
     return options
 
 
-def nvml_request(request: Facts) -> Facts:
-    """Root, looking at another user's process, must not load a library of that user's choice."""
-    return {**request, "env": {}, "owner": {}, "cwd": "/"} if request["owner"] else request
-
-
 def ask_nvml(request: Facts) -> Facts:
-    request = nvml_request(request)
-    library = find_nvml(child_options(request)["env"])
+    if request["owner"]:  # Root must not load a library of another user's choice.
+        request = {**request, "env": {}, "owner": {}, "cwd": "/"}
+    library = find_nvml(_variables(request))
     if library is None:
         return {"library": None}
     python = [sys.executable, "-I", "-S"]
     limit = 2 * request["nvml"]["patience"] + request["seconds"]
     facts = ask(python, "nvml.report", request["nvml"], limit, **nvml_options(request, library))
+    try:
+        facts["xids"] = host.xid_errors(request["root"])
+    except OSError as error:
+        facts["!xids"] = f"the kernel's log cannot be read: {error.strerror}"
     return {**facts, "library": os.path.realpath(library)}
 
 
 def survey(request: Facts) -> Facts:
     """By subject, as `side_by_side` gives it. `root` is "" when the target's files are ours."""
-    env, root, owner = request["env"] or dict(os.environ), request["root"], request["owner"]
+    env, root, owner = _variables(request), request["root"], request["owner"]
     cwd = request["cwd"] or os.getcwd()
     uid = owner.get("user", os.geteuid())
     home = host.home_of(env, uid)

@@ -1,0 +1,55 @@
+"""This machine's environment, as a recording in which no command was run."""
+
+import os
+import time
+
+from envsnap.engines.variables import is_recorded
+from envsnap.errors import EnvsnapError
+from envsnap.model.machine import Machine
+from envsnap.model.run import Command, Engine
+from envsnap.model.snapshot import Recording, Snapshot
+from envsnap.probes.machine import probe_machine
+from envsnap.probes.target import Target, default_python, is_python, named_python
+from envsnap.redact.identity import Identity
+from envsnap.redact.redactor import Redactor
+from envsnap.version import __version__
+
+
+def collect(python: str | None = None) -> Recording:
+    """Redacted. `python` is an interpreter or its environment's folder; by default vLLM's."""
+    env, cwd = dict(os.environ), _working_directory()
+    chosen = named_python(python, env, cwd) if python else default_python(env, cwd)
+    if python and chosen is None:
+        advice = "Give the path of an interpreter, or of a virtual environment."
+        raise EnvsnapError(f"there is no Python at {python}", advice)
+    script_dir = None if env.get("PYTHONSAFEPATH") else cwd  # As under `python -m`.
+    machine = probe_machine(Target(chosen, env, cwd, script_dir=script_dir))
+    if python and machine.python.version is None and not is_python(chosen or ""):
+        raise EnvsnapError(
+            f"{python} is not a Python 3.8 or later", machine.unavailable.get("python.version", "")
+        )
+    recorded = {name: value for name, value in sorted(env.items()) if is_recorded(name)}
+    snapshot = Snapshot(
+        origin="collect",
+        created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        envsnap_version=__version__,
+        command=Command(env=recorded, env_names=tuple(sorted(env.keys() - recorded)), cwd=cwd),
+        engine=_engine(machine),
+        machines=(machine,),
+    )
+    redactor = Redactor(environ=env, identity=Identity.of_this_machine())
+    return redactor.recording(Recording(snapshot))
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been removed.
+        return "/"
+
+
+def _engine(machine: Machine) -> Engine:
+    if package := machine.package("vllm") or machine.package("sglang"):
+        commit = package.commit or machine.other.get("vLLM commit")
+        return Engine(package.name, package.version, commit=commit)
+    return Engine()
