@@ -63,7 +63,7 @@ def gpu_out_of_memory(case: Case) -> Found | None:
 
 def gpu_memory_in_use(case: Case) -> Found | None:
     quote = case.says("Free memory on device")
-    if not (quote and case.says("less than desired")):
+    if not (quote and case.says("less than desired", "less than the engine")):
         return None
     setting = "a lower --gpu-memory-utilization"
     sizes = re.search(r"\((\d{1,6}\.?\d{0,6})/(\d{1,6}\.?\d{0,6}) GiB\)", case.error)

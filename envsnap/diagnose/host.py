@@ -15,7 +15,10 @@ def compiler_missing(case: Case) -> Found | None:
         )
     elif quote := case.says("Failed to find C compiler", "No working C++ compiler found"):
         summary = "Kernels are compiled at run time, and there is no compiler"
-        advice = f"Install gcc, g++ and Python's headers (build-essential and {headers} on Debian and Ubuntu), or point CC at a compiler."
+        advice = (
+            "Install gcc, g++ and Python's headers "
+            f"(build-essential and {headers} on Debian and Ubuntu), or point CC at a compiler."
+        )
     else:
         return None
     return Found(summary, (quote, case.variable("CC")), advice)

@@ -28,7 +28,8 @@ def shm_too_small(case: Case) -> Found | None:
         "/dev/shm is too small",
         (
             quote or no_space or nccl_error or bus_error,
-            shm and f"/dev/shm holds {human_size(shm.total_bytes)}{' and is full' if full else ''}",
+            f"/dev/shm holds {human_size(shm.total_bytes)}" if shm else None,
+            "It is full" if full else None,
         ),
         f"Start the container with --shm-size {gibibytes}g or --ipc=host. "
         "In a pod, mount an emptyDir with medium: Memory at /dev/shm.",

@@ -31,7 +31,7 @@ def port_in_use(case: Case) -> Found | None:
     port = case.in_error(r"(?:port:? |', |\.\d{1,3}:|\*:)(\d{2,5})\b") or case.argument("port")
     internal = case.command.env.get("VLLM_PORT")
     if internal and internal == (case.argument("port") or "8000"):
-        advice = f"VLLM_PORT is for the engine's own sockets: unset it, or make it differ from {internal}."
+        advice = f"VLLM_PORT is for the engine's own sockets: unset it, or keep it off {internal}."
     else:
         advice = (
             f"Choose another --port, or end what listens on {port or 'it'} (ss -ltnp names it)."

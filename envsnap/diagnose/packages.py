@@ -18,14 +18,18 @@ def transformers_mismatch(case: Case) -> Found | None:
     broken = next(
         (c for c in conflicts(case.machine, engines) if c.needed.name == "transformers"), None
     )
-    saved_with = case.snapshot.checkpoint and case.snapshot.checkpoint.transformers_version
+    checkpoint = case.snapshot.checkpoint
+    saved_with = checkpoint.transformers_version if checkpoint else None
     have, saved = release(case.version("transformers"))[:2], release(saved_with)[:2]
     if broken:
         advice = f"Install a version that fits: pip install 'transformers{broken.wanted}'."
     elif have and saved and (saved > have if unknown else saved != have):
         advice = f"Try transformers {saved_with}, with a release of the engine that allows it."
     elif unknown:
-        advice = "Upgrade transformers and the engine. A model with its own code needs --trust-remote-code."
+        advice = (
+            "Upgrade transformers and the engine. "
+            "A model with its own code needs --trust-remote-code."
+        )
     else:
         return None
     return Found(
@@ -117,7 +121,7 @@ def dependency_conflict(case: Case) -> Found | None:
     )
     first, more = found[0], found[_MOST_CONFLICTS:]
     return Found(
-        f"{first.needed.name} {first.needed.version} is outside the range that {first.needer.name} requires",
+        f"{first.needed.name} {first.needed.version} does not suit {first.needer.name}",
         (
             *map(str, found[:_MOST_CONFLICTS]),
             f"and {counted(len(more), 'more conflict')}" if more else None,

@@ -5,6 +5,8 @@ import re
 from envsnap.model.failure import Frame
 
 _FRAME = re.compile(r"([^:]{1,1000}):(\d{1,9}) ?in ?([\w<>]{1,200})")
+# Those whose names start with an underscore are the import machinery's, which Python hides.
+_FILELESS = re.compile(r"in ?([\w<>]{1,200}):(\d{1,9})")
 _MOST_ROWS = 60
 
 
@@ -25,7 +27,11 @@ class Box:
         is_source = content.startswith((" ", "❱", "╭", "│", "╰")) or (
             self._collapsed and not self._heading and content[:1].isdigit()
         )
-        if not content or is_source or re.fullmatch(r"in \S+:\d+", content):
+        if not content or is_source:
+            self._end_heading()
+        elif _FILELESS.fullmatch(content) and content.startswith("in "):
+            self._end_heading()
+            self._heading.append(content)
             self._end_heading()
         elif len(self._heading) < _MOST_ROWS:
             self._heading.append(content)
@@ -33,6 +39,8 @@ class Box:
 
     def _end_heading(self) -> None:
         heading, position = "".join(self._heading), 0
+        if (found := _FILELESS.fullmatch(heading)) and not found[1].startswith("_"):
+            self.frames.append(Frame("<unknown>", found[1], int(found[2])))
         while found := _FRAME.match(heading, position):
             self.frames.append(Frame(found[1], found[3], int(found[2])))
             position = found.end()

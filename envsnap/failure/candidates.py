@@ -6,6 +6,8 @@ from enum import IntEnum
 from envsnap.engines.signs import ENGINE_DIED, PEER_COMPLAINTS, WRAPPERS
 from envsnap.model.failure import Failure
 
+WORKER_DIED = ("WorkerProc failed to start", "WorkerProc hit an exception")
+
 
 class Rank(IntEnum):
     """The lowest wins, and among equals the earliest."""
@@ -29,6 +31,7 @@ class Candidate:
     rank: Rank
     # It shows a failure whatever the exit status: a crash, an engine's death, a failed request.
     decisive: bool = False
+    logged: bool = False  # Its line has a level or a label, so no person wrote it.
 
     @property
     def line(self) -> int:

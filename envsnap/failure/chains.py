@@ -6,13 +6,20 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from envsnap.failure.candidates import Candidate, Rank, is_effect, tells_of_engine_death
+from envsnap.failure.candidates import (
+    WORKER_DIED,
+    Candidate,
+    Rank,
+    is_effect,
+    tells_of_engine_death,
+)
 from envsnap.failure.tracebacks import Raised, split_error
 from envsnap.model.failure import Failure
 
 LONGEST_MESSAGE = 6000
 DIAGNOSTIC = re.compile(r"\b(?:error|fatal) {0,4}: |\bld: cannot |: (?:command )?not found$")
 _LOOKUPS = ("KeyError", "IndexError", "AttributeError", "LookupError", "StopIteration", "Empty")
+_POLLING = ("TimeoutError", "BlockingIOError", "InterruptedError", "Again")
 _ACCIDENTS = ("AttributeError", "NameError", "TypeError", "UnboundLocalError", "KeyError")
 _INTERRUPTS = ("KeyboardInterrupt", "CancelledError", "SystemExit", "GeneratorExit")
 _COMPILER_WRAPPERS = ("BackendCompilerFailed", "InductorError", "LoweringException")
@@ -58,12 +65,20 @@ def _is_harmless(chain: Sequence[Raised]) -> bool:
         return True
     # An uncaught error may happen to follow a warning; a logged one starts where it was caught.
     caught = bool(last.frames) and last.frames[0].function not in _ENTRY_POINTS
-    return caught and _follows_warning(chain[0])
+    return caught and chain[0].has_header and _follows_warning(chain[0])
 
 
 def _follows_warning(raised: Raised) -> bool:
     intro = raised.intro
     return bool(intro and intro.level == "WARNING" and not intro.place and not raised.line.level)
+
+
+def _went_on(chain: Sequence[Raised]) -> bool:
+    first = chain[0]
+    if _follows_warning(first):
+        return True
+    same_record = first.intro is not None and first.intro.place == first.line.place
+    return same_record and bool(_WENT_ON.search(_intro(chain)))
 
 
 def _candidate(chain: Sequence[Raised]) -> Candidate:
@@ -74,16 +89,16 @@ def _candidate(chain: Sequence[Raised]) -> Candidate:
     ]
     root = min(kept, key=lambda index: (_rank(chain[index]), index))
     rank, intro = _rank(chain[root]), _intro(chain)
-    if chain[-1].exception == "KeyboardInterrupt":
-        root, rank = len(chain) - 1, Rank.INTERRUPT
+    if chain[-1].exception == "KeyboardInterrupt" and (
+        rank is not Rank.SPECIFIC or chain[root].exception in (*_LOOKUPS, *_POLLING)
+    ):
+        # vLLM raises it with this message when it gets SIGTERM while starting.
+        root = len(chain) - 1
+        rank = Rank.NOTICE if _message(chain[root]) == "terminated" else Rank.INTERRUPT
     led_to = tuple(headline(link.exception, _message(link)) for link in chain[root + 1 :][-8:])
     failure = replace(_failure(chain[root]), wrappers=led_to)
-    died = tells_of_engine_death(intro)
-    if (
-        rank is Rank.SPECIFIC
-        and not died
-        and (_follows_warning(chain[0]) or _WENT_ON.search(intro))
-    ):
+    died = tells_of_engine_death(intro) or any(sign in intro for sign in WORKER_DIED)
+    if rank is Rank.SPECIFIC and not died and _went_on(chain):
         rank = Rank.SURVIVED
     failed_request = rank is Rank.SPECIFIC and any(sign in intro for sign in _FAILED_REQUEST)
     client_left = failure.exception in ("BrokenPipeError", "ConnectionResetError")

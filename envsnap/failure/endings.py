@@ -27,6 +27,7 @@ MARKS = (
     "rror: ",
     "Exception: ",
     "sage: ",
+    "attempting to bind",
 )
 _NAMES = "|".join(SIGNALS)
 _SHELL = r"(?:\S{1,200}: line \d+: +\d+ +|\[\d+\][+ -]{1,8}(?:\d+ +)?|srun: error: .{1,80}: )"
@@ -40,6 +41,7 @@ _CAUGHT_SIGNAL = re.compile(
     rf"\*\*\* (SIG(?:SEGV|ABRT|BUS|ILL|FPE)) received|Caught signal \d+ \(({_NAMES})"
     r"|!!! (Segfault) encountered"
 )
+_USAGE = re.compile(r"(?:^|[^\w ] )[Uu]sage: ([A-Za-z_][\w./-]*)")
 _USAGE_ERROR = re.compile(r"(?:[\w.-]{1,80} ){0,4}[\w./-]{1,200}: error: (.+)")
 _ARGPARSE = ("unrecognized arguments", "argument ", "the following arguments", "ambiguous option")
 _WATCHDOG = "Watchdog caught collective operation timeout"
@@ -54,7 +56,7 @@ class Endings:
         self._dumps: list[tuple[Candidate, list[str]]] = []
         self._open_dumps: dict[str, list[str]] = {}
         self._thrown: dict[str, Candidate] = {}
-        self._usage_seen = False
+        self._program = ""  # As its usage text names it.
         self._last_taken = -100
 
     @property
@@ -139,20 +141,27 @@ class Endings:
         return True
 
     def _error_line(self, line: Line, text: str) -> None:
-        if text.startswith(("usage: ", "Usage: ")):
-            self._usage_seen = True
-        elif found := _USAGE_ERROR.match(text):
-            if found[1].startswith(_ARGPARSE) or (self._usage_seen and not text.startswith("srun")):
-                self._add(line, Rank.USAGE, "exit", text)
-        elif self._usage_seen and re.match(r"Error: (?:No such|Missing|Invalid|Got unexp)", text):
-            self._add(line, Rank.USAGE, "exit", text)
+        if usage := _USAGE.search(text[:200]):
+            self._program = usage[1]
+        elif said := self._usage_error(text):
+            self._add(line, Rank.USAGE, "exit", said)
+        elif line.level == "ERROR" and "error while attempting to bind" in text:
+            self._add(line, Rank.USAGE, "exit", text)  # All that uvicorn says before it exits.
         elif line.level in ("", "ERROR") and (error := split_error(text)):
             exception, message = error
             if message and exception != "Error":
                 quoted = self._add(line, Rank.QUOTED, "exception", message)
                 quoted.failure = replace(quoted.failure, exception=exception)
-                # A logged line is no failure, unless what it led to follows.
-                quoted.rank = Rank.QUOTED_CAUSE if line.level or line.process else Rank.QUOTED
+                quoted.logged = bool(line.level or line.process)
+
+    def _usage_error(self, text: str) -> str | None:
+        at = text.find(self._program) if self._program else -1
+        if at >= 0 and _USAGE_ERROR.match(text, at):
+            return text[at:]
+        if self._program and re.match(r"Error: (?:No such|Missing|Invalid|Got unexpected)", text):
+            return text  # As click words it.
+        found = _USAGE_ERROR.match(text)
+        return text if found and found[1].startswith(_ARGPARSE) else None
 
 
 def describe_signal(signal: str) -> str:

@@ -39,7 +39,7 @@ def _traits(failure: Failure) -> tuple[str, ...]:
     if failure.kind == "hang":
         if failure.message.startswith(FROZEN):  # Where it stood when it was stopped is chance.
             return (FROZEN,)
-        return tuple(stuck_at(failure.frames)) or (gist(failure.message).partition(" for ")[0],)
+        return tuple(stuck_at(failure.frames)) or (gist(failure.message).partition(" for")[0],)
     if failure.kind == "exit":
         if _is_usage_error(failure):  # The program's name depends on how it was started.
             return (gist(failure.message.partition("rror: ")[2]),)

@@ -3,7 +3,8 @@
 import re
 from functools import cache
 
-_LONGEST = 1500
+_LONGEST = 6000
+_MOST_WORDS = 100
 _HEADING = re.compile(r"(?::|validation errors? for \S+)$")
 _REASON = re.compile(r"(?i)(?:reason|cause|because|details?|last error|expected|got)\b")
 _DIAGNOSTIC = re.compile(r"\b(?:error|fatal) {0,4}: (.+)")
@@ -16,47 +17,54 @@ _ADVICE = re.compile(
 _SETTLED = re.compile(
     r"(?:CUDA|HIP|XPU|NPU) out of memory|Engine core initialization failed"
     r"|Watchdog caught collective operation timeout|Gloo connectFullMesh failed"
-    r"|returned non-zero exit status \d+"
 )
+_PART = r"[/\\]{1,2}[\w.+@=~<>-]{1,255}"
+# One slash between two words is a model's id.
 _PATH = (
-    r"(?<![\w.>/~-])(?:~|\.{1,2}|<[\w:-]{1,40}>|[A-Z]:)?(?:[/\\]{1,2}[\w.+@=~<>-]{1,255}){1,60}/?"
+    rf"(?<![\w.>/~-])(?:(?:~|\.{{1,2}}|[A-Z]:)?(?:{_PART}){{1,60}}"
+    rf"|[\w.-]{{1,80}}(?:{_PART}){{2,60}})/?"
 )
 _NOISE = (
     r"\[type=\w+, input_value=.*|\(choose from .*|\(Request ID: [^)]{0,100}\)",
-    r"<(?:redacted|secret|user|host|home|ip|mac|gpu|uuid|serial|email|token)[\w:. -]{0,40}>",
-    r"\b(?:hf_|sk-|gh[pousr]_)[\w-]{6,200}",
+    # A host with its port, then a port or line number alone.
+    r"(?<![\w.-])[\w.-]{1,100}:\d{4,5}\b|(?<=[\d\]]):\d{2,5}\b",
+    r"""(?<=['"], )\d{2,5}(?=(?:, 0, 0)?\))""",
+    # Redaction's placeholders, what a replay binds them to, and what they stand for.
+    r"(?:GPU-|MIG-)?REDACTED_[A-Z]{2,6}6?(?:_\d{1,9})?|\b(?:localhost|reporter\d{0,9})\b",
+    r"\b(?:hf_|sk-|gh[pousr]_)(?=[a-z_-]{0,40}\d|[a-z]{30})[\w-]{6,200}",
+    r"\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{1,100}",
     r"\b(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-f]+\b",
-    r"(?<![0-9a-z])(?=[a-f]{0,20}\d)(?=\d{0,20}[a-f])[0-9a-f]{8,}\b|\d{9,}",
+    r"(?<![0-9a-z])(?:[0-9a-f]{12,}|(?=[a-f]{0,11}\d)[0-9a-f]{8,})(?![0-9a-z])",
     r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?(?:[.,]\d{1,9})?Z?)?",
-    r"\[?(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b\]?",
-    r"\btmp[a-z0-9_]{6,8}\b",
-    r"\b\d[\d,]{0,30}(?:\.\d{1,20})? ?(?:[kmgtp]i?b|[kmg]|b|bytes?|[mnuµ]?s|secs?|(?:milli)?seconds?"
-    r"|min(?:ute)?s?|h|hours?|%)(?!\w)",
-    r"(?<![\w.])v?\d{1,20}(?:\.\d{1,20}){1,4}(?:\.?(?:dev|post|rc|a|b)\d{1,9}){0,2}(?:\+[\w.]{1,40})?",
-    r"(?<=[\w\]>])(?<!\d):\d{1,5}\b|(?<![\w:]):\d{1,5}\b",
-    r"(?<=['\"], )\d{2,5}(?=(?:, 0, 0)?\))",
+    r"(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}\b(?:\.\d{1,9})?",
+    r"\btmp[a-z0-9_]{8}\b",
+    r"(?<![\w.])\d[\d,]{0,30}(?:\.\d{1,20})? ?(?:[kmgtp]i?b|[kmg]|b|bytes?|[mnuµ]?s|secs?"
+    r"|(?:milli)?seconds?|min(?:ute)?s?|h|hours?|%)(?!\w)",
+    # Measurements, addresses, and versions, which differ along a bisection.
+    r"(?<![\w.])v?\d{1,20}(?:\.\d{1,20}){1,4}(?:\.?(?:dev|post|rc|a|b|e-)\d{1,9}){0,2}"
+    r"(?:\+[\w.]{1,40})?",
     r"(?<=kv cache \()\d+",
 )
 _COUNTED = (
-    r"(?<![a-z])(p?pid|tid|port|rank|gpu|device|cuda|process|proc|worker|thread|task|job|child|fd"
-    r"|line|column|char|attempt|request|req|seqnum|dp|tp|pp|core|node)s?(?:[ _]?id)?[ =:#_(\['\"-]{0,3}\d+"
+    r"(?<![a-z\d])(p?pid|tid|port|rank|gpu|device|cuda|process|proc|worker|thread|task|job|child|fd"
+    r"|line|column|char|attempt|request|req|seqnum|dp|tp|pp|node|py|cc|cpp|cu|h)s?(?:[ _]?id)?"
+    r"[ =:#_(\['-]{0,3}\d+(?![\w-]|\.\d)(?:, \d+\b){0,64}"
 )
-_NAMED = r"\b(host(?:name)?|user(?:name)?)(?:=|: ?| (?=['\"]))['\"]?[\w.<>-]{0,100}"
+_NAMED = r"""\b(host(?:name)?|user(?:name)?)(?:=|: ?| (?=['"]))['"]?[\w.<>-]{0,100}"""
 
 
 def gist(message: str) -> str:
-    """The message's words. Numbers stay unless they count something that varies, as shapes do not."""
+    """The message's words, with numbers such as shapes, but none that vary between runs."""
     text = _telling_lines(message)[:_LONGEST]
     if settled := _SETTLED.search(text):
-        is_exit_status = settled[0].startswith("returned")
-        return " ".join(re.findall(r"\w+", text)[:2]) + settled[0] if is_exit_status else settled[0]
+        return settled[0]
     first, *others = re.split(r"(?<=[.!?])\s+", text)
     text = " ".join((first, *(sentence for sentence in others if not _ADVICE.match(sentence))))
-    text = re.sub(r"\b\w{2,10}://([^/\s'\"]{0,200})([^\s'\"?]{0,500})\S{0,500}", r" \2", text)
-    text = re.sub(_PATH, _last_part, text)
-    text = re.sub(_NAMED, r"\1", text)
-    text = re.sub(_COUNTED, r"\1", _noise().sub(" ", text), flags=re.IGNORECASE)
-    return " ".join(re.findall(r"[^\W_]+", text))
+    text = re.sub(r"""\b\w{2,10}://[^/\s'"]{0,200}([^\s'"?]{0,500})\S{0,500}""", r" \1", text)
+    text = re.sub(r"""(['"])/[^'"]{1,1000}\1""", lambda path: path[0].replace(" ", "_"), text)
+    text = re.sub(_NAMED, r"\1", re.sub(_PATH, _last_part, text))
+    text = _noise().sub(" ", re.sub(_COUNTED, r"\1", text, flags=re.IGNORECASE))
+    return " ".join(re.findall(r"[^\W_]+", text)[:_MOST_WORDS])
 
 
 @cache
@@ -91,7 +99,7 @@ def _last_part(found: re.Match[str]) -> str:
     """A file's name without its folders. A home folder or a temporary name says nothing."""
     path = found[0].replace("\\", "/").rstrip("/")
     folder, _, name = path.rpartition("/")
-    if path == "/root" or folder.endswith(("/home", "/Users")):
+    if path in ("/root", "/tmp") or folder.endswith(("/home", "/Users")):
         return " "
     stem, dot, suffix = name.partition(".")
     if folder in ("/tmp", "/var/tmp", "/dev/shm") or stem.startswith(("tmp", "psm_", "nccl-")):

@@ -14,7 +14,8 @@ _WAIT = re.compile(
 )
 # Printed by a stuck server as by a working one, or while it is being ended.
 _NO_PROGRESS = re.compile(
-    r'"GET /|generation throughput: 0\.0 |^\^C|^```|^</|[$#]$|KeyboardInterrupt|[Ss]hut(?:ting )?down'
+    r'"GET /|generation throughput: 0\.0 |^\^C|^```|^</|[$#]$'
+    r"|KeyboardInterrupt|[Ss]hut(?:ting )?down"
 )
 _PROGRESS = re.compile(r'"POST /|\d%|startup complete')
 _BACKGROUND = (
@@ -104,5 +105,6 @@ def _idleness(thread: Thread, is_main: bool) -> int:
     if any(function_name(frame) == "handle_one_request" for frame in frames):
         return 0
     if is_main:
-        return 1
+        parked = len(own) <= 2 and file_name(frames[-1]) in ("threading.py", "queue.py")
+        return 3 if parked else 1
     return 4 if is_standard(frames[-1]) else 2

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsnap.failure.candidates import Candidate, Rank, tells_of_engine_death
+from envsnap.failure.candidates import WORKER_DIED, Candidate, Rank, tells_of_engine_death
+from envsnap.failure.chains import is_uncaught
 from envsnap.failure.endings import describe_signal
 from envsnap.failure.hangs import hang_in
 from envsnap.failure.lines import plain
@@ -16,6 +17,8 @@ from envsnap.model.run import Command
 
 _ENDED_FROM_OUTSIDE = ("interrupted", "timeout", "stalled", "stopped", "running")
 _POLITE_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_SHUTDOWN_SIGNS = ("Shutting down", "shutdown", "SIGTERM", "SIGINT", "KeyboardInterrupt")
+_LAST_WORDS = 20
 _ABORT_DUMP = "Fatal Python error: Aborted"
 _OOM_KILL = Failure("oom-kill", message="Killed for lack of memory", signal="SIGKILL")
 _COMPLAINT = re.compile(
@@ -65,11 +68,19 @@ def _decisive(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
 def _stall(
     text: str, command: Command, candidates: Sequence[Candidate], stacks: Sequence[Stack]
 ) -> Failure | None:
-    died = tells_of_engine_death(text)
+    # A worker that dies leaves the others waiting, as a main thread does its other threads.
+    died = tells_of_engine_death(text) or any(sign in text for sign in WORKER_DIED)
+    exiting = any(
+        frame.function == "_shutdown"
+        for stack in stacks
+        for thread in stack.threads[:1]
+        for frame in thread.frames
+    )
     causes = [
-        candidate
-        for candidate in candidates
-        if candidate.rank is Rank.SPECIFIC and (died or candidate.failure.kind == "signal")
+        c
+        for c in candidates
+        if c.rank is Rank.SPECIFIC
+        and (died or c.failure.kind == "signal" or (exiting and is_uncaught(c.failure)))
     ]
     if causes:
         return choose(causes)
@@ -89,27 +100,39 @@ def _despite_calm_ending(
     oom_killed: bool,
 ) -> Failure | None:
     decisive = _decisive(text, candidates)
-    explained = any(candidate.rank is Rank.SPECIFIC for candidate in decisive)
-    if oom_killed and decisive and not explained:
+    if _was_shut_down(text, command):
+        decisive = [c for c in decisive if c.decisive and c.rank is Rank.SPECIFIC]
+    if oom_killed and decisive and not any(c.rank is Rank.SPECIFIC for c in decisive):
         return _OOM_KILL
-    if explained or (decisive and not _was_shut_down(text, command)):
+    if decisive:
         return choose(decisive)
     if command.ending not in ("interrupted", "timeout", "running"):
         return None
     for candidate in candidates:
+        failure = candidate.failure
         if candidate.rank is Rank.WAITING:
-            return hang_in(stacks, candidate.failure.message) if stacks else candidate.failure
-        terminated = candidate.rank is Rank.INTERRUPT and candidate.failure.message == "terminated"
-        if terminated and command.ending == "interrupted" and not command.became_ready:
-            return candidate.failure
+            return hang_in(stacks, failure.message) if stacks else failure
+        if command.became_ready or command.ending == "running":
+            continue
+        if (failure.exception, failure.message) == ("KeyboardInterrupt", "terminated"):
+            return failure if command.ending == "interrupted" else None
+        if candidate.rank is Rank.SPECIFIC and is_uncaught(failure) and _is_last(text, failure):
+            return failure  # It failed, and then did not manage to exit.
     return None
+
+
+def _is_last(text: str, failure: Failure) -> bool:
+    """Whether the command printed nothing between this error and being ended."""
+    before = text.partition("Exception ignored")[0].partition("KeyboardInterrupt")[0]
+    return f"{failure.exception}" in "".join(before.rstrip("^C\r\n").rsplit("\n", 2)[-2:])
 
 
 def _was_shut_down(text: str, command: Command) -> bool:
     """A signal to the whole group ends the engine first, which the server reports as a death."""
     if command.ending not in ("interrupted", "timeout", "stopped"):
         return False
-    return not ("fatal error" in text or "failed to start" in text or '" 500 ' in text)
+    died_before = any(sign in text for sign in ("fatal error", "failed to start", '" 500 '))
+    return not died_before and any(sign in text for sign in _SHUTDOWN_SIGNS)
 
 
 def _bad_ending(
@@ -136,8 +159,14 @@ def _bad_ending(
 
 def _exit(text: str, command: Command) -> Failure:
     """Only an exit status, with the last words if they are a complaint."""
-    last = [line for line in last_lines(text) if line.text.strip()][-3:]
+    last = [
+        line
+        for line in last_lines(text)[-_LAST_WORDS:]
+        if line.text.strip() and line.level not in ("INFO", "DEBUG", "WARNING")
+    ]
     for line in reversed(last):
-        if line.level not in ("INFO", "DEBUG", "WARNING") and _COMPLAINT.search(line.text):
+        if _COMPLAINT.search(line.text):
             return Failure("exit", message=line.text.strip()[:1000], log_line=line.number)
-    return Failure("exit", message=f"Exited with status {command.exit_code}")
+    # Which line is last depends on buffering, so it goes below the line that is fingerprinted.
+    words = f"\nIts last words: {last[-1].text.strip()[:300]}" if last else ""
+    return Failure("exit", message=f"Exited with status {command.exit_code}{words}")

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from envsnap.text import strip_escapes
 
 LONGEST_LINE = 8000
 _MOST_PREFIXES = 12
-_MOST_LEARNT = 16
+_MOST_LEARNT = 64
+_SAMPLE = 30_000
 _LEVEL = r"DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,:]\d{1,9})?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _TIME = rf"(?:(?:\d{{4}}[-/])?\d\d[-/]\d\d[T _])?{_CLOCK}"
@@ -57,7 +59,9 @@ def plain(log: str) -> str:
     """The log without colour codes, also those whose escape character was lost in a paste."""
     text = strip_escapes(log).removeprefix("\ufeff").replace("\xa0", " ")
     if "[0m" in text or "[0;0m" in text:
-        text = re.sub(r"(?:\ufffd|\^\[|␛|#033)?\[\d{1,2}(?:;\d{1,3}){0,4}m", "", text)
+        text = re.sub(
+            r"(?:\ufffd|\^\[|␛|#033|\\u001[bB]|\\x1b)?\[\d{1,2}(?:;\d{1,3}){0,4}m", "", text
+        )
     return text
 
 
@@ -68,6 +72,8 @@ def peel(raw: str, number: int = 0, learnt: re.Pattern[str] | None = None) -> Li
     position = 0
     for _ in range(_MOST_PREFIXES):
         found = _prefix().match(raw, position)
+        if not found and position == 0 and raw.startswith(" "):  # A log indented as a whole.
+            found = _prefix().match(raw, len(raw) - len(raw.lstrip(" ")))
         if found:
             if found.lastgroup in ("place_vllm", "place_glog"):
                 place = found[found.lastgroup].strip("[]")
@@ -93,18 +99,26 @@ def _full_level(level: str) -> str:
 
 
 def learn_prefixes(text: str) -> re.Pattern[str] | None:
-    """Prefixes of unknown styles: whatever stands before a traceback's frames must be one."""
-    shapes: dict[str, None] = {}
-    for start, end in marked_lines(text, ('File "',))[:2000]:
-        line = text[start : min(end, start + 1000)].rstrip()
-        if "\\n" in line or not re.search(r'", line \d{1,9},? in \S{1,200}$', line):
-            continue
-        before = peel(line).text.partition('File "')[0].strip()
-        if 1 < len(before) < 200 and len(shapes) < _MOST_LEARNT and "\r" not in before:
-            parts = re.split(r"(\d+|\s+)", before)
-            shapes["".join(map(_shape, parts))] = None
-    longest_first = sorted(shapes, key=len, reverse=True)
+    """Prefixes of unknown styles: what stands before a frame, or before several engine lines."""
+    frames = [
+        text[start : min(end, start + 1000)] for start, end in marked_lines(text, ('File "',))
+    ]
+    sample = text[:_SAMPLE].split("\n")[:100] + text[-_SAMPLE:].split("\n")[-100:]
+    shapes = set(_shapes_before(r'File "[^"]+", line \d+(?:,? in \S+)?\s*$', frames[:2000]))
+    engine_line = rf"(?:\(\w+ pid=\d+\) )*(?:{_LEVEL}) {_TIME} \[?{_PLACE}\]"
+    seen = Counter(_shapes_before(engine_line, dict.fromkeys(line[:400] for line in sample)))
+    shapes |= {shape for shape, count in seen.items() if count > 2}
+    longest_first = sorted(shapes, key=lambda shape: (-len(shape), shape))[:_MOST_LEARNT]
     return re.compile(f" {{0,8}}(?:{'|'.join(longest_first)})(?: |$)") if shapes else None
+
+
+def _shapes_before(pattern: str, lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        text = peel(line).text
+        found = None if "\\n" in text or "\r" in text.rstrip() else re.search(pattern, text)
+        before = text[: found.start()].strip().rstrip("| ") if found else ""
+        if 1 < len(before) < 200:
+            yield "".join(map(_shape, re.split(r"(\d+|\s+)", before)))
 
 
 def _shape(part: str) -> str:
@@ -113,18 +127,24 @@ def _shape(part: str) -> str:
     return r"\s{1,40}" if part.isspace() else re.escape(part)
 
 
-def unwrap(raw: str, number: int = 0, learnt: re.Pattern[str] | None = None) -> Iterator[Line]:
+def unwrap(
+    raw: str, number: int = 0, learnt: re.Pattern[str] | None = None, depth: int = 3
+) -> Iterator[Line]:
     """The lines in one line of a file: it may be a JSON record, or be redrawn after CRs."""
     for piece in raw.rstrip("\r").split("\r"):
         line = peel(piece, number, learnt)
-        inner = _json_record(line) or _quoted_traceback(line)
-        if inner is None:
+        outer = (
+            (_json_record(line) or _quoted_traceback(line) or _run_together(line))
+            if depth
+            else None
+        )
+        if outer is None:
             yield _shortened(line)
             continue
-        for part in re.split(r"\r\n|[\r\n]", plain(inner.text).removesuffix("\n")):
-            own = _shortened(peel(part, number, learnt))
-            process = f"{inner.process} {own.process}".strip()
-            yield own._replace(process=process, level=own.level or inner.level)
+        for part in plain(outer.text).removesuffix("\n").split("\n"):
+            for own in unwrap(part, number, learnt, depth - 1):
+                process = f"{outer.process} {own.process}".strip()
+                yield own._replace(process=process, level=own.level or outer.level)
 
 
 def _shortened(line: Line) -> Line:
@@ -165,6 +185,24 @@ def _quoted_traceback(line: Line) -> Line | None:
     rest = re.sub(r"""\\n['"][)\]},. ]{0,8}$""", "", rest)
     text = "\n".join((before.rstrip("b\"' "), TRACEBACK_MARK, rest))
     return line._replace(text=re.sub(r"""\\(['"\\])""", r"\1", text.replace("\\n", "\n")))
+
+
+def _run_together(line: Line) -> Line | None:
+    """A traceback that lost its line breaks, as in inline code."""
+    if TRACEBACK_MARK not in line.text or '", line ' not in line.text.partition(TRACEBACK_MARK)[2]:
+        return None
+    label = rf"\(\w{{1,40}} pid=\d{{1,10}}\)|\[rank\d{{1,5}}\]:|(?:{_LEVEL}) {_TIME} \[?{_PLACE}\]"
+    text, breaks = re.subn(rf"(?:(?:{label}) ?){{1,4}}", r"\n\g<0>", line.text)
+    if breaks < 3:
+        whole = (
+            r'File "[^"]{1,1000}", line \d{1,9}, in \S{1,200}|Traceback \(most recent call last\):?'
+            r"|(?:During handling of the|The) above exception[a-z, ]{1,60}:"
+        )
+        text = re.sub(rf"(?:{whole}) {{0,40}}", r"\n\g<0>\n", line.text)
+        text = re.sub(r" (?=[\w.]{1,200}(?:Error|Exception): )", "\n", text)
+        text = "\n".join(filter(None, map(str.strip, text.split("\n"))))
+        return line._replace(text=text)
+    return Line(text)
 
 
 def read_lines(log: str) -> Iterator[Line]:

@@ -13,10 +13,9 @@ def request_failure(requests: Sequence[Request]) -> Failure | None:
         path = request.path.partition("?")[0]
         # A health check fails while a healthy server starts or stops.
         if request.status and 500 <= request.status < 600 and path not in ("/health", "/ping"):
-            # The answer goes on a later line: it may echo the prompt, and is not fingerprinted.
-            message = f"{request.method} {path} answered {request.status}"
-            reason = _reason(request.answer or "")
-            return Failure("exception", f"HTTP {request.status}", f"{message}\n{reason}".strip())
+            answered = f"{request.method} {path} answered {request.status}"
+            message = ": ".join(filter(None, (answered, _reason(request.answer or ""))))
+            return Failure("exception", f"HTTP {request.status}", message)
     return None
 
 

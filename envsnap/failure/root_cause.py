@@ -14,8 +14,8 @@ from envsnap.failure.marks import CRASH_MARKS, TRACEBACK_MARK, line_end, marked_
 from envsnap.failure.tracebacks import Tracebacks
 from envsnap.model.failure import Failure
 
-_MARKS = (TRACEBACK_MARK, 'File "', *CRASH_MARKS, *MARKS, *ENGINE_DIED)
-_LINES_BEFORE = 8  # Read before a marked line, for what introduces it.
+_MARKS = (TRACEBACK_MARK, '", line ', "fatal   :", *CRASH_MARKS, *MARKS, *ENGINE_DIED)
+_LINES_BEFORE = 8  # Read before a traceback, for what introduces it.
 _TAIL_CHARACTERS = 100_000
 _MOST_WRAPPERS = 8
 
@@ -59,16 +59,17 @@ def last_lines(text: str) -> list[Line]:
     start = text.rfind("\n", 0, max(len(text) - _TAIL_CHARACTERS, 0)) + 1
     first = text.count("\n", 0, start) + 1
     raws = list(enumerate(text[start:].split("\n"), first))[-400:]
-    return [line for number, raw in raws for line in unwrap(raw[-_TAIL_CHARACTERS:], number)]
+    learnt = learn_prefixes(text[-_TAIL_CHARACTERS:])
+    return [line for at, raw in raws for line in unwrap(raw[-_TAIL_CHARACTERS:], at, learnt)]
 
 
 def _lines_that_matter(text: str, tracebacks: Tracebacks, endings: Endings) -> Iterator[Line]:
     """The marked lines, a few before each, and those after it while something is being read."""
     learnt = learn_prefixes(text)
     position, number = 0, 1
-    for marked, _ in marked_lines(text, _MARKS):
+    for marked, marked_end in marked_lines(text, _MARKS):
         start = marked
-        for _ in range(_LINES_BEFORE):
+        for _ in range(_LINES_BEFORE if text.find(TRACEBACK_MARK, start, marked_end) >= 0 else 0):
             if start > position:
                 start = max(text.rfind("\n", position, start - 1) + 1, position)
         if start > position:
@@ -99,24 +100,40 @@ def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
         return []
     ready = _last_line_with(text, READY)
     answered = _last_line_with(text, ('completions HTTP/1.1" 200',))
-    effect = max((c.line for c in candidates if c.rank in (Rank.EFFECT, Rank.DEATH)), default=0)
+    went_on = max(ready, _last_line_with(text, ("INFO", "it/s]")))
+    effects = [c.line for c in candidates if c.rank in (Rank.EFFECT, Rank.DEATH)]
+    # A start after a death, or in another block of a report, is that of another run.
+    before_ready = text[: max(0, *map(text.rfind, READY))]
+    run_began = max([_last_line_with(before_ready, ("```",)), *(n for n in effects if n < ready)])
+    last_effect = max(effects, default=0)
     kept = []
     for candidate in candidates:
-        if candidate.rank is Rank.INTERRUPT and ready:
-            continue
-        if candidate.rank is Rank.QUOTED_CAUSE and candidate.line > effect:
-            continue
-        if candidate.failure.kind == "exception" and not is_uncaught(candidate.failure):
-            if candidate.line < ready and not candidate.decisive:
+        failure = candidate.failure
+        if failure.exception == "KeyboardInterrupt" or candidate.rank is Rank.INTERRUPT:
+            if ready:
                 continue
-            in_engine = any(name in (candidate.failure.process or "") for name in ("Work", "Core"))
-            in_engine |= any("/engine/core" in frame.file for frame in candidate.failure.frames[:1])
-            if candidate.line < answered and not in_engine:
-                if candidate.failure.probable:
-                    continue
+        elif candidate.rank is Rank.QUOTED:
+            if candidate.logged and max(ready, answered) < candidate.line < last_effect:
+                candidate.rank = Rank.QUOTED_CAUSE
+            elif candidate.line < went_on:
+                continue
+        elif failure.kind == "exception" and not _ended_its_process(failure):
+            if run_began < candidate.line < ready and not candidate.decisive:
+                continue
+            if candidate.line < answered and not _is_in_engine(failure):
                 candidate.rank = max(candidate.rank, Rank.SURVIVED)
         kept.append(candidate)
     return kept
+
+
+def _ended_its_process(failure: Failure) -> bool:
+    return is_uncaught(failure) or any(frame.function == "main" for frame in failure.frames[:1])
+
+
+def _is_in_engine(failure: Failure) -> bool:
+    """A server goes on answering for a moment after its engine has failed."""
+    where = (failure.process or "", *(frame.file for frame in failure.frames[:1]))
+    return any(sign in place for sign in ("Worker", "Core", "/engine/core") for place in where)
 
 
 def _last_line_with(text: str, signs: Sequence[str]) -> int:

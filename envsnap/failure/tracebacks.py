@@ -85,6 +85,7 @@ class _Stream:
         self.link = ""  # Announced for the next traceback.
         self.ended = False
         self._frame_indent = 0
+        self._margin = 0
         self._since_frame = 0
         self._paragraphs = 1
 
@@ -116,20 +117,22 @@ class _Stream:
         if found is None:
             return False
         module, name = found.groups()
-        if self.raised.frames and not self._since_frame and not self.box:
-            # The place of a source line, which only its indentation gives away.
-            deeper = _indent(line.text) > self._frame_indent
-            if deeper or not (module or found.end() < len(text) or _ERROR_NAME.search(name)):
+        if self.raised.frames and not self.box:
+            # Source lines are indented, unless a paste lost that. Then the first has its place.
+            bare_word = not (module or found.end() < len(text) or _ERROR_NAME.search(name))
+            if _indent(line.text) > self._frame_indent or (bare_word and not self._since_frame):
                 return False
         if not (_ERROR_NAME.search(name) or self._is_unusual_class(module, name, line)):
             return False
         self.raised.exception, self.raised.message = name, [text[found.end() :]]
+        self._margin = _indent(line.text)
+        self.ended = ":" not in found[0]  # It has no message.
         if self.box:
             self.box.last_row = text
         return True
 
     def _is_unusual_class(self, module: str, name: str, line: Line) -> bool:
-        if not self.raised.frames or _indent(line.text) > self._frame_indent:
+        if not self.raised.frames:
             return False
         if name in re.findall(r"\w+", self.raised.frames[-1].source or "")[1:]:
             return (self.raised.frames[-1].source or "").startswith("raise") or bool(module)
@@ -140,6 +143,7 @@ class _Stream:
         return name[0].isupper() and not name.isupper() and (bool(module) or self._since_frame < 2)
 
     def _continue_message(self, line: Line) -> bool:
+        line = line._replace(text=line.text[min(self._margin, _indent(line.text)) :])
         message, text = self.raised.message, line.text.strip()
         if self.box and self.box.wraps_onto(line.text):
             message[-1] += self.box.joint() + line.text

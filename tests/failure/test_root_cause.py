@@ -1,0 +1,178 @@
+import json
+
+import pytest
+
+from envsnap.failure.lines import peel
+from envsnap.failure.marks import FAILURE_MARKS
+from envsnap.failure.root_cause import root_cause
+from tests.support.logs import prefixed, traceback
+
+REAL = traceback("ValueError: rope scaling needs a factor")
+WRAPPER = traceback("RuntimeError: Engine core initialization failed. See root cause above.")
+READY = "INFO:     Application startup complete.\n"
+ANSWERED = 'INFO:     127.0.0.1:5000 - "POST /v1/completions HTTP/1.1" 200 OK\n'
+WAIT = "INFO 01-02 03:04:05 [shm.py:4] No available shared memory broadcast block found in 60 s\n"
+CAUSE = "\nThe above exception was the direct cause of the following exception:\n\n"
+CONTEXT = "During handling of the above exception"
+
+
+def logged(level, text, process=""):
+    return prefixed(f"{process}{level} 01-02 03:04:{{n}} [core.py:55] ", text)
+
+
+CAUGHT = traceback("OSError: no plugin", "probe", "load")
+BEATEN = {
+    "wrapper": WRAPPER,
+    "peer": traceback("RuntimeError: [pair.cc:1] Connection closed by peer [192.0.2.1]:99"),
+    "cancelled": traceback("RuntimeError: cancelled"),
+    "warning": logged("WARNING", CAUGHT),
+    "torch-warning": prefixed("[rank0]:W0102 03:04:05.1 77 torch/_dynamo/x.py:9] ", CAUGHT),
+    "json-warning": json.dumps({"level": "warning", "message": "x", "exc_info": CAUGHT}) + "\n",
+    "usage-thread": traceback("OSError: no", "_bootstrap_inner", "_report_usage_worker"),
+    "ignored": "Exception ignored in: <function A.__del__ at 0x1>\n" + CAUGHT,
+    "before-a-good-start": logged("ERROR", CAUGHT) + READY,
+    "survived-request": logged("ERROR", CAUGHT) + ANSWERED,
+    "retried": "download failed, retrying\n" + CAUGHT,
+    "killed": "Killed\n",
+    "prose": "KeyError: this is what I had last week\n",
+    "interrupt": traceback("KeyboardInterrupt"),
+}
+
+
+@pytest.mark.parametrize("name", BEATEN)
+def test_a_real_error_beats_what_came_before_or_after(name):
+    for log in (BEATEN[name] + REAL, REAL + BEATEN[name]):
+        assert root_cause(log).exception == "ValueError"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "",
+        READY + ANSWERED,
+        *(BEATEN[name] for name in ("warning", "usage-thread", "ignored", "before-a-good-start")),
+        logged("ERROR", "ValueError: this prompt is too long") + ANSWERED,
+        READY + traceback("KeyboardInterrupt"),
+        WAIT * 5 + READY,
+        "".join(f"(Worker_TP{rank} pid={rank}) {WAIT}" for rank in range(4)),
+        "INFO 01-02 03:04:05 [engine.py:3] Aborted request 12.\nAborted request 13\n",
+        "I saw `Fatal Python error: Aborted` once, and it got Killed.\nKilled it myself.\n",
+        'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\n',
+        "nvcc: error: this line belongs to a build that went on\n",
+    ],
+)
+def test_no_failure_is_invented(log):
+    assert root_cause(log) is None
+
+
+def test_the_earliest_real_error_wins_and_names_its_effects():
+    failure = root_cause("one\n" + logged("ERROR", REAL, "(Core pid=4) ") + CAUGHT + WRAPPER)
+    assert (failure.exception, failure.process, failure.log_line) == ("ValueError", "Core pid=4", 2)
+    assert [said[:25] for said in failure.wrappers] == ["RuntimeError: Engine core"]
+
+
+@pytest.mark.parametrize("label", ["(Worker_TP{} pid=1) ", "[rank{}]: ", "{}: ", "<<gpu{}>> "])
+def test_interleaved_processes_are_assembled_apart(label):
+    a = prefixed(label.format(0), traceback("RuntimeError: cancelled", "loop", "read"))
+    b = prefixed(label.format(1), traceback("TypeError: bad\n  second", "loop", "forward"))
+    rows = zip([*a.splitlines(), ""], b.splitlines(), strict=True)
+    failure = root_cause("\n".join(line for pair in rows for line in pair))
+    assert failure.message == "bad\n  second"
+    assert [frame.function for frame in failure.frames] == ["loop", "forward"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "[2026-01-02 03:04:05 TP1] Scheduler hit an exception: " + REAL,
+        REAL.replace("last):", "last)"),
+        REAL.partition("\n")[2],
+        REAL.replace("    step()\n", "    step()\n" + logged("INFO", "Engine: 3 requests")),
+        json.dumps({"levelname": "ERROR", "message": "failed", "exc_info": REAL}),
+        "x" * 3_000_000 + REAL,
+        "tick\n" * 50_000 + REAL + logged("INFO", "tock\n" * 5000),
+        logged("ERROR", "ValueError: rope scaling needs a factor") + WRAPPER,
+        traceback("torch._inductor.exc.InductorError: ValueError: rope scaling needs a factor"),
+        traceback("BackendCompilerFailed: backend='x' raised:\n" + REAL.splitlines()[-1]),
+        traceback("RuntimeError: Error raised in subprocess:") + REAL,
+        REAL + "\nI tried twice. Any ideas?\n",
+        REAL + "(env) me@box:~$ ls\n",
+        "ValueError      Traceback (most recent call last)\nCell In[2], line 1\n----> 1 f()\n\n"
+        "File ~/a.py:9, in A.f(self)\n      8 x: int\n----> 9 raise E\n\n" + REAL.splitlines()[-1],
+        " ".join(REAL.split()),
+        " ".join(logged("ERROR", REAL, "(Core pid=1) ").split()),
+        "[rank0]: ValueError: rope scaling needs a factor",
+        f"```\n{REAL.replace('<module>', 'start')}```\nWith the old release:\n```\n{READY}```",
+        REAL
+        + CAUSE.replace("The above exception was the direct cause", CONTEXT)
+        + BEATEN["interrupt"],
+    ],
+    ids=lambda log: str(len(log)),
+)
+def test_the_error_is_found_whole_and_alone(log):
+    failure = root_cause(log)
+    assert (failure.exception, failure.message) == ("ValueError", "rope scaling needs a factor")
+
+
+def test_later_output_is_not_the_message_of_an_error_that_has_none():
+    assert root_cause(traceback("AssertionError") + "buffered output\n").message == ""
+
+
+def test_an_exit_status_gives_way_to_the_builds_output_however_long():
+    status = traceback("subprocess.CalledProcessError: Command 'ninja' returned non-zero exit 1.")
+    noise = f"[1/9] c++ {'-Iinclude ' * 60}\n" * 30
+    output = traceback(f"RuntimeError: Error building extension 'x':\n{noise}k.cu(3): error: no T")
+    assert root_cause(status + CAUSE + output).message.endswith("k.cu(3): error: no T")
+
+
+@pytest.mark.parametrize(
+    ("text", "signal", "exception", "words"),
+    [
+        (
+            "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  no room",
+            "SIGABRT",
+            "bad_alloc",
+            "no room",
+        ),
+        ("Illegal instruction (core dumped)", "SIGILL", None, "Illegal instruction"),
+        ("./go.sh: line 4:  771 Bus error   (core dumped) python a.py", "SIGBUS", None, "Bus"),
+        ("(pid=4) *** SIGSEGV received at time=17 on cpu 3 ***", "SIGSEGV", None, "Segmentation"),
+        ("slurmstepd: error: Detected 1 oom_kill event in StepId=4.0", "SIGKILL", None, "oom_kill"),
+    ],
+)
+def test_a_native_death_beats_the_errors_it_leads_to(text, signal, exception, words):
+    failure = root_cause(f"{text}\n{WRAPPER}")
+    assert (failure.signal, failure.exception) == (signal, exception)
+    assert words in failure.message
+
+
+def test_a_wait_repeated_to_the_end_is_a_hang_despite_health_checks_and_prose():
+    health = 'INFO:     127.0.0.1:1 - "GET /health HTTP/1.1" 200 OK\n'
+    failure = root_cause(READY + (WAIT + health) * 3 + "\nand so on, for an hour.\n")
+    assert (failure.kind, failure.log_line) == ("hang", 2)
+
+
+def test_a_wait_ended_with_ctrl_c_is_a_hang():
+    assert root_cause(WAIT * 3 + "^C" + traceback("KeyboardInterrupt")).kind == "hang"
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["(", " ", "> ", "| ", "1: ", "a.", 'File "', "{", "[", "/a", "\r", "Error: ", "│ ", "\x1b["],
+)
+def test_one_huge_line_of_anything_is_got_through(piece):
+    line = piece * (100_000 // len(piece))
+    assert root_cause(f"{line}\nKilled\n{line}").kind == "oom-kill"
+    assert root_cause(traceback(f"ValueError: x{line}")).exception == "ValueError"
+
+
+def test_peeling_keeps_the_label_the_level_and_the_indentation():
+    line = peel(
+        "web-1  | (Core pid=3) WARNING 01-02 03:04:05 [a.py:7]   x [repeated 2x across cluster]"
+    )
+    assert line[:4] == ("  x", "web-1 Core pid=3", "WARNING", "a.py:7")
+
+
+def test_the_bounded_log_can_tell_a_failure_from_chatter():
+    assert any(mark in REAL.encode() for mark in FAILURE_MARKS)
+    assert not any(mark in (READY + ANSWERED + WAIT).encode() for mark in FAILURE_MARKS)
