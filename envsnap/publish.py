@@ -2,16 +2,21 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from envsnap.errors import EnvsnapError
 from envsnap.model.record import Record
 from envsnap.model.snapshot import Recording
+from envsnap.text import counted
 
 if TYPE_CHECKING:
     from envsnap.bundle.keys import SigningKey
+    from envsnap.bundle.read import Bundle
     from envsnap.redact.redactor import Redactor
 
 _ELSEWHERE = "Choose another place with -o."
@@ -74,6 +79,38 @@ def publish(
     return Published(recording, paths, paths[-1], tuple(notes))
 
 
+def republish(
+    recording: Recording,
+    source: "Bundle | None",
+    output: Path | None = None,
+    *,
+    also: Sequence[str] = (),
+    omit: Sequence[str] = (),
+    keep_prompts: bool = True,
+    key: Path | None = None,
+) -> Published:
+    """Removes more from the recording of `source`, which is None for a pasted report."""
+    from envsnap.bundle.resign import resigning_key
+    from envsnap.redact.omit import without_bodies, without_files
+    from envsnap.redact.redactor import Redactor
+
+    if not all(text.strip() for text in also):
+        raise EnvsnapError("a text to remove is empty", "Check the quoting of each --also.")
+    signing_key = resigning_key([source], key)
+    redactor = Redactor(also=also, keep_prompts=keep_prompts)
+    rest = without_files(recording if keep_prompts else without_bodies(recording), omit)
+    published = publish(rest, redactor, output, signing_key)
+
+    more = Counter(published.recording.snapshot.redactions) - Counter(recording.snapshot.redactions)
+    notes = [f"Removed: {kind} ({counted(count, 'value')})" for kind, count in more.items()]
+    notes += (f"Not found in the bundle: {text}" for text in redactor.not_found)
+    gone = published.recording.snapshot.unavailable.items() - recording.snapshot.unavailable.items()
+    notes += (f"{field}: {why}" for field, why in sorted(gone) if field.startswith("files."))
+    if signing_key.source == "throwaway":
+        notes.append("Your own key did not sign the original, so a throwaway key signed this one.")
+    return replace(published, notes=(*notes, *published.notes))
+
+
 def _signed(
     recording: Recording, key: "SigningKey | None", notes: list[str]
 ) -> tuple[Recording, bytes]:
@@ -81,8 +118,10 @@ def _signed(
     from envsnap.bundle.keys import load_key, throwaway_key
     from envsnap.bundle.write import fitted_bundle
 
-    if key is None and (key := load_key()).source == "throwaway":
-        notes.append("No key could be stored, so a throwaway key signed the bundle.")
+    if key is None:
+        key = load_key()
+        if key.source == "throwaway":
+            notes.append("No key could be stored, so a throwaway key signed the bundle.")
     try:
         return fitted_bundle(recording, key)
     except SigningError as error:  # An agent that has gone must not cost the whole run.

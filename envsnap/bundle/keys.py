@@ -8,16 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from envsnap.bundle import disk, keystore, sshsig
 from envsnap.bundle.errors import BundleError, SigningError
+from envsnap.bundle.fallback import in_child
 from envsnap.text import one_line
 
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
-
 Source = Literal["own", "throwaway", "personal"]
+_Call = Callable[..., bytes]  # Runs a function, here or in a child.
 _PASSPHRASE_SECONDS = 300
 _ADVICE = "Give an Ed25519, ECDSA or RSA key made by ssh-keygen, or leave out --key."
 
@@ -35,73 +34,77 @@ def load_key(path: Path | None = None) -> SigningKey:
 
 
 def throwaway_key() -> SigningKey:
-    return _first_allowed(lambda kind: _tried(_generate(kind), "throwaway"))
+    return _first_allowed(lambda kind, call: _tried(call(_new, kind.encode()), "throwaway", call))
 
 
-def _refusals() -> tuple[type[Exception], ...]:
+def _here(function: Callable[..., bytes], *arguments: bytes) -> bytes:
+    """Like `in_child`, raises ValueError for a key that is damaged, locked or not allowed."""
     from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 
-    return InternalError, UnsupportedAlgorithm, BundleError, ValueError
+    try:
+        return function(*arguments)
+    except (InternalError, UnsupportedAlgorithm, TypeError) as error:
+        raise ValueError(str(error)) from error
 
 
-def _first_allowed(make: Callable[[str], SigningKey]) -> SigningKey:
-    for kind in keystore.KINDS:
-        with contextlib.suppress(*_refusals()):
-            return make(kind)
+def _first_allowed(make: Callable[[str, _Call], SigningKey]) -> SigningKey:
+    for kind, call in (("ed25519", _here), ("ecdsa", _here), ("ecdsa", in_child)):
+        with contextlib.suppress(ValueError):
+            return make(kind, call)
     raise SigningError(
         "this machine's OpenSSL refuses both Ed25519 and ECDSA, so nothing can be signed",
-        "Check OPENSSL_CONF, or give an RSA key with --key.",
+        "Give an RSA key with --key.",
     )
 
 
-def _generate(kind: str) -> "PrivateKeyTypes":
-    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-
-    if kind == "ed25519":
-        return ed25519.Ed25519PrivateKey.generate()
-    return ec.generate_private_key(ec.SECP256R1())
-
-
-def _own_key(kind: str) -> SigningKey:
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
+def _own_key(kind: str, call: _Call) -> SigningKey:
     path = keystore.own_key_path(kind)
-    with contextlib.suppress(OSError, TypeError, ValueError):
-        return _tried(_parse(keystore.read_key_file(path)), "own")
-    private = _generate(kind)
-    new = _tried(private, "throwaway")
-    stored = private.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    with contextlib.suppress(OSError, ValueError):
+        return _tried(keystore.read_key_file(path), "own", call)
+    key_file = call(_new, kind.encode())
+    new = _tried(key_file, "throwaway", call)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):  # Another run was first: its key is the one.
-            disk.create(path, stored)
+            disk.create(path, key_file)
             disk.create(path.with_suffix(".pub"), f"{new.signer.public_key}\n".encode())
-        return _tried(_parse(keystore.read_key_file(path)), "own")
-    except (OSError, TypeError, ValueError):
+        return _tried(keystore.read_key_file(path), "own", call)
+    except (OSError, ValueError):
         return new
 
 
-def _parse(key_file: bytes) -> "PrivateKeyTypes":
-    from cryptography.hazmat.primitives import serialization
-
-    if b"BEGIN OPENSSH" in key_file:
-        return serialization.load_ssh_private_key(key_file, None)
-    return serialization.load_pem_private_key(key_file, None)
-
-
-def _tried(private: "PrivateKeyTypes", source: Source) -> SigningKey:
+def _tried(key_file: bytes, source: Source, call: _Call) -> SigningKey:
     """FIPS mode can load a key that it will not sign with, so the key signs once here."""
-    sign = partial(_sign, private)
-    return SigningKey(sign, sshsig.verify(sign(b""), b""), source)
+    sign = partial(call, _sign, key_file)
+    try:
+        return SigningKey(sign, sshsig.verify(sign(b""), b""), source)
+    except BundleError as error:
+        raise ValueError(error.detail) from error
 
 
-def _sign(private: "PrivateKeyTypes", message: bytes) -> bytes:
-    from cryptography.hazmat.primitives import hashes
+def _new(kind: bytes) -> bytes:
+    from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    private = (
+        ed25519.Ed25519PrivateKey.generate()
+        if kind == b"ed25519"
+        else ec.generate_private_key(ec.SECP256R1())
+    )
+    return private.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+
+
+def _sign(key_file: bytes, message: bytes) -> bytes:
+    from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
-    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-    line = private.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-    algorithm, encoded = line.split()
+    private = (
+        serialization.load_ssh_private_key(key_file, None)
+        if b"BEGIN OPENSSH" in key_file
+        else serialization.load_pem_private_key(key_file, None)
+    )
+    line_format = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+    algorithm, encoded = private.public_key().public_bytes(*line_format).split()
     data = sshsig.signed_data(message)
     if isinstance(private, ed25519.Ed25519PrivateKey):
         raw = private.sign(data)
@@ -121,10 +124,11 @@ def _personal_key(path: Path) -> SigningKey:
         key_file = keystore.read_key_file(path)
     except OSError as error:
         raise SigningError(f"cannot read the key {path}: {error.strerror}", _ADVICE) from None
-    with contextlib.suppress(TypeError, *_refusals()):
-        return _tried(_parse(key_file), "personal")
     if not (keystore.public_half(key_file) or b"PRIVATE KEY-----" in key_file):
         raise SigningError(f"{path} is not an SSH key", _ADVICE)
+    for call in (_here, in_child):
+        with contextlib.suppress(ValueError):
+            return _tried(key_file, "personal", call)
     # It has a passphrase, or lives in an agent. Signing once now finds out, before a long run,
     # whether that will work.
     sign = partial(_sign_with_ssh_keygen, path.absolute())

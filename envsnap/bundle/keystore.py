@@ -6,7 +6,7 @@ from pathlib import Path
 from envsnap.bundle import sshsig
 from envsnap.files import config_dir
 
-KINDS = ("ed25519", "ecdsa")  # By preference. One HOME may serve hosts with and without FIPS.
+_KINDS = ("ed25519", "ecdsa")  # One HOME may serve hosts with and without FIPS.
 _PRIVATE_START = b"openssh-key-v1\0"
 _MAX_KEY_BYTES = 64 * 1024
 
@@ -36,7 +36,7 @@ def public_half(key_file: bytes) -> bytes | None:
 
 def own_public_keys() -> set[str]:
     keys = set()
-    for kind in KINDS:
+    for kind in _KINDS:
         try:
             if blob := public_half(read_key_file(own_key_path(kind))):
                 keys.add(sshsig.signer_of(blob).public_key)

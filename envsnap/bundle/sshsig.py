@@ -2,14 +2,14 @@
 
 import base64
 import binascii
+import contextlib
 
 from envsnap.bundle.errors import BundleError
 from envsnap.bundle.manifest import digest
 from envsnap.model.record import Record
 
 NAMESPACE = "envsnap"
-CURVES = {b"ecdsa-sha2-nistp256": 256, b"ecdsa-sha2-nistp384": 384, b"ecdsa-sha2-nistp521": 521}
-KEY_TYPES = (b"ssh-ed25519", b"ssh-rsa", *CURVES)
+_CURVES = {b"ecdsa-sha2-nistp256": 256, b"ecdsa-sha2-nistp384": 384, b"ecdsa-sha2-nistp521": 521}
 _MAGIC = b"SSHSIG"
 _START = _MAGIC + (1).to_bytes(4, "big")
 _BEGIN = b"-----BEGIN SSH SIGNATURE-----"
@@ -69,7 +69,18 @@ def armoured(public_key: bytes, algorithm: bytes, raw: bytes) -> bytes:
 
 
 def verify(signature: bytes, message: bytes) -> Signer:
-    """Who signed `message`. Anything else than a good signature raises."""
+    """Who signed `message`. Anything but a good signature raises."""
+    try:
+        return signer_of(_verified_key(signature, message))
+    except BundleError:
+        from envsnap.bundle.fallback import in_child
+
+        with contextlib.suppress(ValueError):
+            return signer_of(in_child(_verified_key, signature, message))
+        raise
+
+
+def _verified_key(signature: bytes, message: bytes) -> bytes:
     from cryptography.exceptions import InternalError, InvalidSignature, UnsupportedAlgorithm
 
     try:
@@ -87,7 +98,7 @@ def verify(signature: bytes, message: bytes) -> Signer:
     except (UnsupportedAlgorithm, InternalError):
         detail = "this machine's OpenSSL refuses the kind of key, as FIPS mode does Ed25519"
         raise BundleError("unverifiable", detail) from None
-    return signer_of(public_key)
+    return public_key
 
 
 def _blob(signature: bytes) -> bytes:
@@ -109,7 +120,7 @@ def _check(public_key: bytes, algorithm: bytes, raw: bytes, data: bytes) -> None
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
         Ed25519PublicKey.from_public_bytes(_fields(public_key, 2)[1]).verify(raw, data)
-    elif kind == algorithm and kind in CURVES:
+    elif kind == algorithm and kind in _CURVES:
         _check_ecdsa(public_key, raw, data)
     elif kind == b"ssh-rsa" and algorithm in (b"rsa-sha2-256", b"rsa-sha2-512"):
         _check_rsa(public_key, algorithm, raw, data)
@@ -128,7 +139,7 @@ def _check_ecdsa(public_key: bytes, raw: bytes, data: bytes) -> None:
         256: (ec.SECP256R1(), hashes.SHA256()),
         384: (ec.SECP384R1(), hashes.SHA384()),
         521: (ec.SECP521R1(), hashes.SHA512()),
-    }[CURVES[kind]]
+    }[_CURVES[kind]]
     signature = utils.encode_dss_signature(*(int.from_bytes(n, "big") for n in _fields(raw, 2)))
     key = ec.EllipticCurvePublicKey.from_encoded_point(curve, point)
     key.verify(signature, data, ec.ECDSA(hashing))

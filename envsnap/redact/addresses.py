@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from envsnap.redact.page import Page, Span
 from envsnap.redact.placeholders import PREFIX
@@ -26,7 +26,7 @@ _NETWORK = re.compile(
 _VERSION = re.compile(
     r"(?i)(?:[=<>~!]=|(?:version\w*|\bver|release|driver|kernel|firmware|build|rocm|\bhip|\w*ccl|cann"
     r"|(?:\b|_|lib)(?:cu(?!rl|rrent|stom)|nv|npp)[\w-]*|tensorrt\w*|opencv[\w-]*)[\"'\s:=(|/-]{1,60}"
-    r"|\A\W*[a-z][\w.]*(?:-[\w.]+)+ {2,}|-packages/[\w.]+-)\Z"
+    r"|\A\W*[a-z][\w.]*(?:-[\w.]+)+ {2,}|-packages/[\w.]+-|(?<![\d.])\d+\.\d+(?:\.\d+)?-)\Z"
 )
 _AFTER_VERSION = re.compile(
     r"\+\w|-(?!\d{1,3}\.\d{1,3}\.\d)\w|\.(?:dist-info|post|dev|tar|rc)|[a-z]"
@@ -37,10 +37,15 @@ def find_addresses(page: Page, versions: set[str]) -> Iterator[Span]:
     yield from _ipv4(page, versions)
     yield from _ipv6(page)
     yield from _hardware(page)
+
+
+def find_mail_addresses(page: Page, others: Iterable[Span]) -> Iterator[Span]:
+    """`others` tells them from the password and host of a URL."""
+    ends = {span.end for span in others}
     for found in page.find(_MAIL_DOMAIN, "@"):
         user = re.search(r"(?<!\\)\w[\w.+-]*\Z", page.before(found.start(), 64))
-        is_example = found[0] == "@example.invalid"
-        if user and user[0] != "git" and PREFIX not in user[0] and not is_example:
+        is_other = found[0] == "@example.invalid" or {found.start(), found.start() + 1} & ends
+        if user and user[0] != "git" and PREFIX not in user[0] and not is_other:
             start = found.start() - len(user[0])
             if page.style != "code" or re.search("[\"'#]", page.before(start, 200)):
                 yield page.span(start, found.end(), "mail address", "EMAIL")
@@ -95,8 +100,8 @@ def _hardware(page: Page) -> Iterator[Span]:
             is_time = separator == "-" and digits.isdigit()
             if page.starts_word(start) and digits.strip("0f") and not is_time:
                 yield Span(start, found.end(), "MAC address", "MAC", digits)
-    for start in ("gpu-", "mig-", r"uuid[\"']? {0,40}[:=] ?[\"']?"):
-        for found in page.find(start + _UUID, start[:4]):
+    for lead in ("gpu-", "mig-", r"uuid[\"']? {0,40}[:=] ?[\"']?"):
+        for found in page.find(lead + _UUID, lead[:4]):
             if "-" in found[1] or page.text[found.start()].isupper():
                 # By its start, since CUDA_VISIBLE_DEVICES takes a prefix.
                 yield Span(*found.span(1), "GPU UUID", "UUID", found[1][:8])

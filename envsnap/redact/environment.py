@@ -6,20 +6,16 @@ from collections.abc import Iterator, Mapping
 
 from envsnap.engines.names import is_secret_name, name_words
 from envsnap.engines.variables import is_recorded, looks_secret
-from envsnap.redact.words import is_hex, looks_random
+from envsnap.redact.words import is_hex, looks_random, word_set
 
-_ABOUT = frozenset(
-    """
+_ABOUT = word_set("""
     file path dir sock socket pwd url uri endpoint host name names type mode method user username
     region enabled format version
-    """.split()
-)
-_IDENTIFIERS = frozenset(
-    """
+    """)
+_IDENTIFIERS = word_set("""
     commit sha sha1 sha256 hash digest rev revision ref version id uuid guid tag image build host
     hostname name model branch checksum pod node job
-    """.split()
-)
+    """)
 
 
 def secret_variables(environ: Mapping[str, str]) -> Iterator[str]:

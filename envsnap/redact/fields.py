@@ -11,15 +11,14 @@ from msgspec.structs import replace
 from envsnap.model.failure import Failure, Thread
 from envsnap.model.machine import Machine
 from envsnap.redact.page import Style
+from envsnap.redact.words import word_set
 
-_NAMES = frozenset(
-    """
+_NAMES = word_set("""
     name version commit revision digest build exception function signal os os_id flags env_names
     architectures architecture requires changed_files package exposed_secrets
-    """.split()
-)
+    """)
 _REASONS = ("unavailable", "inferred")
-_APART = ("argv", "member")  # The redactor sets these itself.
+_APART = ("argv", "member", "redactions")  # The redactor sets these itself.
 
 
 class Field(NamedTuple):

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
 from envsnap.redact.page import Page, Span
-from envsnap.redact.words import COMMON, is_stand_in, looks_random
+from envsnap.redact.words import COMMON, is_hex, is_stand_in, looks_random
 
 _WINDOW = 8  # The shortest piece that is noticed anywhere. It always holds an aligned block.
 _BLOCK = 4
 _SHORTEST = 4
 _MOST_SHORT = 200  # Each short one costs a pass over the text.
 _MOST_WINDOWS = 400_000
+_MOST_IN_STRETCH = 50
 _CUT = r"\n?\[envsnap: [\d,]{1,30} bytes left out\]\n?"
 _BREAK_REACH = 200  # How far the rest of a wrapped or interrupted secret may lie.
 
@@ -51,6 +52,8 @@ class KnownSecrets:
         self._short: dict[str, str] = {}  # From a spelling to its secret.
         self._long: dict[str, str] = {}
         self._windows: dict[str, str] = {}  # From a piece to the shortest spelling that holds it.
+        self._by_start: dict[str, str] = {}  # From a first piece to the longest such spelling.
+        self._by_end: dict[str, str] = {}
         self._blocks: set[int] = set()
 
     def add(self, value: str, kind: str) -> None:
@@ -72,7 +75,7 @@ class KnownSecrets:
             elif len(self._windows) < _MOST_WINDOWS:
                 forms = {*spellings(value), *_encodings(value)}
             else:
-                forms = {value[: 2 * _WINDOW], value}
+                forms = {value}
             for form in sorted(forms):
                 if len(form) >= _WINDOW:
                     self._index(form, value)
@@ -80,6 +83,8 @@ class KnownSecrets:
 
     def _index(self, form: str, value: str) -> None:
         self._long.setdefault(form, value)
+        for ends, piece in ((self._by_start, form[:_WINDOW]), (self._by_end, form[-_WINDOW:])):
+            ends[piece] = max(ends.get(piece, ""), form, key=len)
         for start in range(len(form) - _WINDOW + 1):
             window = form[start : start + _WINDOW]
             if len(form) < len(self._windows.setdefault(window, form)):
@@ -100,7 +105,7 @@ class KnownSecrets:
 
     def _short_ones(self, page: Page) -> Iterator[Span]:
         for form, value in self._short.items():
-            is_word = value.isalpha() or value.isdigit()
+            is_word = value.isalpha() or is_hex(value)
             for start in _occurrences(page.text, form):
                 end = start + len(form)
                 if not is_word or (page.starts_word(start) and not page.after(end, 1).isalnum()):
@@ -127,26 +132,40 @@ class KnownSecrets:
 
     def _in_stretch(self, page: Page, start: int, end: int, forms: set[str]) -> Iterator[Span]:
         stretch = page.text[start:end]
-        if stretch in self._long:
+        if page.style != "names" and (pieces := list(self._broken(page, start, end))):
+            yield from pieces
+        elif stretch in self._long:
             yield self._span(start, end, self._long[stretch])
-            return
-        whole = sorted(form for form in forms if form in stretch)
-        for form in whole:
-            for offset in _occurrences(stretch, form):
-                yield self._span(start + offset, start + offset + len(form), self._long[form])
-        if whole and len(stretch) < max(map(len, whole)) + _WINDOW:
-            return
-        form = max(sorted(forms), key=lambda form: (stretch in form, len(form)))
-        rest = list(_other_pieces(page, start, end, form))
-        is_long = len(stretch) >= 2 * _WINDOW and len(stretch) * 2 > len(form) and stretch.isalnum()
-        is_random = looks_random(self._long[form]) and re.search(r"\d|.[A-Z]", stretch)
-        is_random = is_random and not re.fullmatch(r"[\d.]{8,11}|(.)\1*|\W?[A-Z_]+", stretch)
-        if is_long or ((rest or is_random or looks_random(stretch)) and page.style != "names"):
-            for piece in (start, end), *rest:
-                yield self._span(*piece, self._long[form])
+        elif len(forms) > _MOST_IN_STRETCH:
+            yield self._span(start, end, self._long[min(forms)])
+        else:
+            whole = sorted(form for form in forms if form in stretch)
+            for form in whole:
+                for at in _occurrences(stretch, form):
+                    yield self._span(start + at, start + at + len(form), self._long[form])
+            if not whole or len(stretch) >= max(map(len, whole)) + _WINDOW:
+                form = max(sorted(forms), key=lambda form: (stretch in form, len(form)))
+                is_most = len(stretch) * 4 >= len(form) * 3
+                if is_most or (page.style != "names" and _is_telling(stretch, self._long[form])):
+                    yield self._span(start, end, self._long[form])
+
+    def _broken(self, page: Page, start: int, end: int) -> Iterator[Span]:
+        """Both pieces of a secret that was wrapped, or that other output interrupted."""
+        stretch, text = page.text[start:end], page.text
+        form = self._by_start.get(stretch[:_WINDOW], "")
+        if form.startswith(stretch) and len(rest := form[len(stretch) :]) >= 3:
+            found = text.find(rest, end, end + _BREAK_REACH + len(rest))
+        else:
+            form = self._by_end.get(stretch[-_WINDOW:], "")
+            rest = form[: -len(stretch)] if form.endswith(stretch) else ""
+            reach = max(0, start - _BREAK_REACH - len(rest))
+            found = text.rfind(rest, reach, start) if len(rest) >= 3 else -1
+        if found >= 0:
+            yield self._span(start, end, self._long[form])
+            yield self._span(found, found + len(rest), self._long[form])
 
     def _at_cut(self, page: Page, start: int, end: int) -> Iterator[Span]:
-        """Where the log was cut, even a few characters of a secret go, and any half of a token."""
+        """Where the log was cut, even a few characters of a secret go."""
         before, after = page.before(start, 4096), page.after(end, 4096)
         for form, value in itertools.islice((self._short | self._long).items(), 2000):
             sizes = range(len(form) - 1, 2, -1) if len(form) < 512 else ()
@@ -160,16 +179,10 @@ class KnownSecrets:
                 yield self._span(end, end + size, value)
 
 
-def _other_pieces(page: Page, start: int, end: int, form: str) -> Iterator[tuple[int, int]]:
-    """The rest of a secret that was wrapped, or that other output interrupted."""
-    stretch = page.text[start:end]
-    if form.startswith(stretch) and len(rest := form[len(stretch) :]) >= 3:
-        if (found := page.text.find(rest, end, end + _BREAK_REACH + len(rest))) >= 0:
-            yield found, found + len(rest)
-    elif form.endswith(stretch) and len(rest := form[: -len(stretch)]) >= 3:
-        reach = max(0, start - _BREAK_REACH - len(rest))
-        if (found := page.text.rfind(rest, reach, start)) >= 0:
-            yield found, found + len(rest)
+def _is_telling(piece: str, secret: str) -> bool:
+    """Whether a piece of a secret is unlike any word, constant or short number."""
+    is_ordinary = re.fullmatch(r"[\d.]{8,11}|(.)\1*|\W?[A-Z_]+|.[^\dA-Z]*", piece)
+    return looks_random(piece) or (looks_random(secret) and not is_ordinary)
 
 
 def _blocks(text: str) -> "memoryview[int]":

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from envsnap.engines.names import is_secret_name, name_words
 from envsnap.redact import values
 from envsnap.redact.page import WORD_END, Page, Span
+from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.values import Value
-from envsnap.redact.words import COMMON, is_hex, is_stand_in, looks_random
+from envsnap.redact.words import COMMON, is_hex, is_stand_in, looks_random, word_set
 
 _ANCHORS = ("token(?!s|iz)", "key", "secret", "pass", "pwd", "auth", "credential", "cookie", "_pat")
 _QUOTE = r"""(?:\\{0,7}["']|&quot;|%22)"""
@@ -28,13 +29,15 @@ _PASSWORDS = ("password", "passwords", "passwd", "passphrase", "pass", "pwd")
 _SECRETS = ("secret", "apikey", "accesskey", "secretkey", "authtoken", "authorization")
 _OWNERS = ("hf", "hub", "api", "auth", "access", "refresh", "session", "github", "gh", "bearer")
 # Last words that say something about a secret, and do not hold it.
-_ABOUT = frozenset(
-    """
+_ABOUT = word_set("""
     name names env var ref type kind mode method length len size count num id ids idx index url uri
     endpoint header field provider class cls enabled required prefix ttl timeout expiry file path
     dir sock error version format config
-    """.split()
-)
+    """)
+_AFTER_FLAG = word_set("""
+    and are argument but can flag for has if in instead must not of option or parameter requires
+    should so that the to was when which will with
+""")
 
 
 def find_named(page: Page) -> Iterator[Span]:
@@ -64,7 +67,12 @@ def _name(page: Page, anchor: int, end: int) -> str:
 
 def _kind(name: str) -> str | None:
     words = name_words(name)
-    if not words or words[-1] in _ABOUT or name in ("PWD", "OLDPWD", "pwd", "pass", "PASS"):
+    if (
+        PREFIX in name
+        or not words
+        or words[-1] in _ABOUT
+        or name in ("PWD", "OLDPWD", "pwd", "pass", "PASS")
+    ):
         return None
     if words[-1] in _PASSWORDS or words[-1].endswith(("password", "passwd")):
         is_compiler_pass = words[-1] == "pass" and not (name.isupper() or name.startswith("--"))
@@ -85,13 +93,15 @@ def _is_sure(name: str) -> bool:
         return before in _OWNERS or (is_secret_name(name) and (name.isupper() or name == "--token"))
     if last in ("key", "keys"):
         return is_secret_name(f"{before}_{last}")
-    return last in _PASSWORDS or last.endswith(("password", *_SECRETS))
+    return last in _PASSWORDS or last.endswith(("password", "cookie", *_SECRETS))
 
 
 def _values(page: Page, found: re.Match[str], name: str) -> Iterator[Value]:
     separator, start = found["separator"], found.end()
     is_flag = name.startswith("--")
     before = page.before(found.start("end") - len(name), 24)
+    if before.endswith("/") and separator == ":":  # A URL's user, as in `x-access-token:...@`.
+        return
     if separator.startswith(",") and "value" not in separator:
         is_pair = found["quote"] and re.search(r"\(b?[\"']\Z", before)
         if not (found["quote"] and (is_flag or is_pair)):
@@ -138,8 +148,10 @@ def _secret(page: Page, found: re.Match[str], name: str, kind: str, value: Value
 
 
 def _is_credible(page: Page, found: re.Match[str], name: str, text: str, value: Value) -> bool:
-    is_flag, is_sure = name.startswith("--"), _is_sure(name)
     separator = found["separator"].strip(" \t")
+    is_flag, is_sure = name.startswith("--") and separator != ":", _is_sure(name)
+    if is_flag and separator != "=" and _is_no_value(name, text):
+        return False
     if re.match(r"(?:~|\.{1,2})?/[\w.-]+/|[a-z]{2,9}://", text) and not looks_random(text):
         return False
     if not is_flag and separator in ("", "is", WORD_END):  # Prose, or a line of .netrc.
@@ -161,6 +173,14 @@ def _is_credible(page: Page, found: re.Match[str], name: str, text: str, value: 
         is_word = re.fullmatch(r"[A-Za-z][a-z]*(?:[_-][a-z]+)?|[A-Z_]+", text) and len(text) < 16
         return len(text) >= 8 and not is_special and not is_word
     return _is_opaque(text) and not is_hex(text)
+
+
+def _is_no_value(flag: str, word: str) -> bool:
+    """After a flag may come the next flag, the rest of a sentence, or argparse's help."""
+    is_metavar = word == flag[2:].upper().replace("-", "_")
+    return (
+        is_metavar or word in _AFTER_FLAG or bool(re.fullmatch(r"--[\w.-]+(?:=.*)?|-\w{1,3}", word))
+    )
 
 
 def _is_opaque(text: str) -> bool:

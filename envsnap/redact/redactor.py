@@ -1,6 +1,5 @@
 """Redacting a whole recording, or one text."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +15,7 @@ from envsnap.redact.environment import secret_variables
 from envsnap.redact.fields import Field, mapped
 from envsnap.redact.identity import Identity
 from envsnap.redact.page import WORD_END, Page, Style
+from envsnap.redact.placeholders import PLACEHOLDER
 from envsnap.redact.scrubber import Scrubber
 from envsnap.redact.sheet import Sheet
 from envsnap.redact.words import is_stand_in
@@ -53,6 +53,11 @@ class Redactor:
         """The kinds of secrets that were removed so far. Personal details are not among them."""
         return tuple(sorted(self._scrubber.secret_kinds))
 
+    @property
+    def not_found(self) -> tuple[str, ...]:
+        """The texts of `also` that have not occurred."""
+        return tuple(self._scrubber.not_found)
+
     def text(self, text: str) -> str:
         sheet = Sheet("output", [("", text)], end="")
         self._scrubber.learn(sheet)
@@ -60,7 +65,7 @@ class Redactor:
         return self._scrubber.rewritten(sheet)[0]
 
     def recording(self, recording: Recording) -> Recording:
-        """Every string and member. A member that cannot be redacted is left out, with the reason."""
+        """Every string and member. One that cannot be redacted is left out, with the reason."""
         scrubber = self._scrubber
         binary = [n for n, data in recording.members.items() if not members.style_of(n, data)]
         recording = recording.without(binary, "left out: it is binary, and cannot be redacted")
@@ -96,9 +101,9 @@ class Redactor:
         for machine in snapshot.machines:
             scrubber.people.add("HOST", machine.name)
             scrubber.people.add_home(machine.box.home)
-            for package in itertools.chain(machine.packages, machine.conda_packages):
-                names.append(package.name)
-                scrubber.versions.add(package.version)
+            for packages in (machine.packages, machine.conda_packages):
+                names += (package.name for package in packages)
+                scrubber.versions.update(package.version for package in packages)
         for name in map(str.lower, names):
             scrubber.vocabulary.update((name, name.replace("-", "_"), *re.split(r"[-_./]", name)))
         for name in ("MASTER_ADDR", "VLLM_HOST_IP"):
@@ -110,7 +115,10 @@ class Redactor:
         files = {
             file.path: recording.members.get(file.member, b"") for file in recording.snapshot.files
         }
-        invocation = parse_command(argv, lambda path: files.get(path, b"").decode(errors="replace"))
+        masked = [PLACEHOLDER.sub("***", word) for word in argv]  # Or they would name secrets.
+        invocation = parse_command(
+            masked, lambda path: files.get(path, b"").decode(errors="replace")
+        )
         sheet = Sheet("facts", [("", word) for word in argv])
         self._scrubber.learn_secrets(sheet.page)  # First, since it knows their kinds better.
         secrets = {value for value in invocation.secrets if not is_stand_in(value)}

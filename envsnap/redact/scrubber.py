@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from envsnap.redact.addresses import find_addresses
+from envsnap.redact.addresses import find_addresses, find_mail_addresses
 from envsnap.redact.commands import basic_password, find_in_commands
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import KnownSecrets, spellings
@@ -17,6 +17,8 @@ from envsnap.redact.shapes import find_private_keys, find_tokens
 from envsnap.redact.sheet import Sheet
 from envsnap.redact.urls import find_in_urls
 
+_CHOSEN = "chosen text"
+
 
 class Scrubber:
     def __init__(self, identity: Identity | None, also: Iterable[str], keep_prompts: bool) -> None:
@@ -27,6 +29,9 @@ class Scrubber:
         self.versions: set[str] = set()
         self.secret_kinds: set[str] = set()
         self._also = [text for text in also if text.strip()]
+        self.not_found = dict.fromkeys(self._also)
+        for text in self._also:
+            self.known.add(text, _CHOSEN)
         self._keep_prompts = keep_prompts
         self._removed: dict[tuple[str, str], str] = {}
 
@@ -56,7 +61,9 @@ class Scrubber:
 
     def rewritten(self, sheet: Sheet) -> list[str]:
         page = sheet.page
-        sheet.spans += (*self.known.find(page), *self._asked_for(page))
+        if page.style != "names":
+            sheet.spans += tuple(find_mail_addresses(page, sheet.spans))
+        sheet.spans += (*self._asked_for(page), *self.known.find(page))
         if page.style != "names":
             sheet.spans += (*self.people.find(page), *find_addresses(page, self.versions))
         if page.style == "output" and not self._keep_prompts:
@@ -73,7 +80,8 @@ class Scrubber:
         for text in self._also:
             for form in sorted(spellings(text)):
                 for found in re.finditer(re.escape(form), page.text, re.IGNORECASE):
-                    yield Span(*found.span(), "chosen text", "TEXT", text)
+                    self.not_found.pop(text, None)
+                    yield Span(*found.span(), _CHOSEN, "TEXT", text)
 
     def _write(self, span: Span) -> str:
         value = span.kind if span.kind == "private key" else span.value  # One key, many lines.

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from envsnap.redact.page import Page, Span
-from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.words import is_stand_in, looks_random
 
 _ALNUM = "[A-Za-z0-9]"
@@ -56,7 +55,9 @@ _SHAPES = (
 
 _KEY_MARK = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{20,}={0,2}")
-_LAST_KEY_LINE = re.compile(r"(?<![\w\\+/])(?:\\n)?([A-Za-z0-9+/]{1,19}={0,2})(?=\\n|\r?\n| -|-)")
+_LAST_KEY_LINE = re.compile(
+    r"(?:\\n|(?<![\w\\+/]))([A-Za-z0-9+/]{1,19}={0,2})(?=\\[rn]|\r?\n| ?-----)"
+)
 _KEY_BYTES = 16_384
 _LINE_GAP = 200  # Room for a log's prefix, or the headers of an encrypted key.
 
@@ -103,8 +104,9 @@ def find_private_keys(page: Page) -> Iterator[Span]:
 
 
 def _key_lines(page: Page, start: int, end: int) -> list[tuple[int, int]]:
+    """A path is made of the same characters, but has fewer capitals."""
     found = _KEY_LINE.finditer(page.text, start, end)
-    return [line.span() for line in found if PREFIX not in page.text[line.start() : line.end() + 1]]
+    return [line.span() for line in found if sum(map(str.isupper, line[0])) * 8 > len(line[0])]
 
 
 def _lines_after(page: Page, start: int, end: int) -> list[tuple[int, int]]:
@@ -124,6 +126,6 @@ def _lines_before(page: Page, start: int, end: int) -> list[tuple[int, int]]:
             break
         lines.append(line)
         reached = line[0]
-    if lines and (short := _LAST_KEY_LINE.search(page.text, lines[0][1], end + 1)):
+    if lines and (short := _LAST_KEY_LINE.search(page.text, lines[0][1], end + 5)):
         lines.append(short.span(1))
     return lines

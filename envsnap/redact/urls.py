@@ -11,8 +11,13 @@ from envsnap.redact.words import is_stand_in, looks_random
 
 _URL = r":(?://|\\/\\/)([^\s\"`<>]+)"
 _ENCODED_USER_INFO = r"%3a%2f%2f((?:[\w.~+-]|%(?!2f|40)){1,512})%40"
-# The second form is a password with an unescaped "/", "?" or "#", as people do write them.
-_USER_INFO = re.compile(r"([^/?#,']*|[\w.%+-]*:(?!\d+(?:[/?#,']|$))[^@,]*)@(?!sha256:)(?=[\w\[{$])")
+# People do write passwords with an unescaped "@", "/", "?" or "#".
+_USER_INFO = re.compile(
+    r"([\w.%+-]*:[^@/,]*@\w*/[^@,]*(?=@[\w-]+\.[a-z])"
+    r"|[^/?#,']*"
+    r"|[\w.%+-]*:(?!\d+(?:[/?#,']|$))[^@,]*"
+    r")@(?!sha256:)(?=[\w\[{$])"
+)
 _QUERY_VALUE = re.compile(r"(?:[?&;]|\\u0026)([\w.%\[\]-]{1,80})=((?:[^&#'\\]|\\/)+)")
 _SIGNATURES = ("sig", "signature", "key", "code", "jwt", "pwd", "pass")
 _NEXT_URL = re.compile(r"[,;'](?=[a-z+]{2,12}://)")

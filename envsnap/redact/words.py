@@ -4,9 +4,13 @@ import re
 
 from envsnap.redact.placeholders import PREFIX
 
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # Names of users and hosts, and lazy passwords, that are also words of any log or script.
-COMMON = frozenset(
-    """
+COMMON = word_set("""
     root admin administrator user users guest nobody default ubuntu debian centos fedora rocky rhel
     alpine linux arch nixos windows mac docker podman container sandbox runner builder build ci
     github gitlab jenkins test tests testing dev devel developer demo example sample prod staging
@@ -25,19 +29,16 @@ COMMON = frozenset(
     manager agent operator monitor store storage secret secrets password pass postgres redis mysql
     mongo minio slurm kube pod box lab research project public private shared share support site
     hello world foo bar print import return class from with open read write start stop envsnap
-    """.split()
-)
-_STAND_INS = frozenset(
-    """
+    """)
+_STAND_INS = word_set("""
     none null nil true false empty yes no on off unset undefined missing required optional str
     string bytes bool int any redacted masked hidden removed omitted n/a na not-needed unused
-    bearer basic token
-    """.split()
-)
+    bearer basic token 0 1
+    """)
 _MASK = re.compile(r"(?:[A-Za-z]{2,4}[-_])?(?:[*xX•.#_-]{3,}|\*+|…)")
 _REFERENCE = re.compile(
-    r"\$[A-Za-z_][A-Z_0-9]*|\$[a-z_]+|\$\d|\$[({].*|<.*>|\{[\w.\[\]'\"!: ()]*\}|\{\{.*|%(?:\(\w+\))?[srd]"
-    r"|\[[A-Z]+\]|(?i:your[-_ ][a-z_ -]+)"
+    r"\$[A-Za-z_][A-Z_0-9]*|\$[a-z_]+|\$\d|\$[({].*|<.*>|\{[\w.\[\]'\"!: ()]*\}|\{\{.*"
+    r"|%(?:\(\w+\))?[srd]|\[[A-Z]+\]|(?i:your[-_ ][a-z_ -]+)"
 )
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HEX = re.compile(r"[0-9a-f-]+")

@@ -1,0 +1,66 @@
+"""Invented recordings, and bundles that envsnap itself would never write."""
+
+import io
+import tarfile
+import typing
+
+import msgspec
+import zstandard
+from hypothesis import HealthCheck, settings
+
+from envsnap.bundle.keys import throwaway_key
+from envsnap.bundle.manifest import MANIFEST, SIGNATURE, SNAPSHOT, manifest_of
+from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
+
+SEEDED = settings(
+    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+MINIMAL = {SNAPSHOT: b'{"origin": "capture"}'}
+
+
+def filled(kind, name):
+    """A value of this type with every field set, so that new fields are exercised unasked."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is typing.Literal:
+        return arguments[0]
+    if origin is tuple:
+        return (filled(arguments[0], name),)
+    if origin is dict:
+        return {"a": filled(arguments[1], name)}
+    if arguments:
+        return filled(arguments[0], name)
+    if issubclass(kind, msgspec.Struct):
+        return kind(**{f.name: filled(f.type, f.name) for f in msgspec.structs.fields(kind)})
+    return {str: f"some {name}", int: len(name), float: len(name) / 4, bool: True}[kind]
+
+
+def rich_recording():
+    return Recording(filled(Snapshot, "snapshot"), {LOG_MEMBER: b"a line\n"})
+
+
+def member(name, content=b"", **header):
+    info = tarfile.TarInfo(name)
+    info.size = len(content)
+    for field, value in header.items():
+        setattr(info, field, value)
+    return info, content
+
+
+def tar_of(members, form=tarfile.PAX_FORMAT):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=form) as tar:
+        for info, content in members:
+            tar.addfile(info, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def signed(files=MINIMAL, manifest=None, key=None):
+    """The members of a bundle with a good signature, whatever they are."""
+    manifest = msgspec.json.encode(manifest or manifest_of(files))
+    signature = (key or throwaway_key()).sign(manifest)
+    contents = {MANIFEST: manifest, SIGNATURE: signature, **files}
+    return [member(name, content) for name, content in contents.items()]
+
+
+def packed(members):
+    return zstandard.compress(tar_of(members))
