@@ -53,14 +53,14 @@ def exact(name: str, version: Version, lookup: Lookup, beside: Sequence[str] = (
     return None
 
 
-def nearest(name: str, version: Version | None, lookup: Lookup) -> Pin | None:
+def nearest(name: str, version: Version, lookup: Lookup) -> Pin | None:
     """The same release in its default build, or else the one before, or else the one after."""
     wheels = installable(lookup.catalog.files(name), lookup.target)
-    if version and (same := wheels.get(Version(version.public))):
+    if same := wheels.get(Version(version.public)):
         return pin_of(name, same)
     plain = [v for v in wheels if not v.local] or list(wheels)
     final = [v for v in plain if not v.is_prerelease] or plain
-    earlier = [v for v in final if version is None or v <= version]
+    earlier = [v for v in final if v <= version]
     return pin_of(name, wheels[earlier[-1] if earlier else final[0]]) if final else None
 
 

@@ -30,6 +30,7 @@ from envsnap.text import normalized_name, one_line
 
 _ENGINE_EXTRAS = {"vllm": (), "sglang": ("srt",)}  # SGLang's older releases serve only with it.
 _OF_NOTE = ("vllm", "sglang", "torch", "transformers", "tokenizers", "triton", "numpy", "ray")
+_ONLY_ON_CONDA = re.compile(r"pytorch(-cuda|-mutex)?|blas|cudatoolkit|magma-cuda\d+")
 _NAMED_IN_PLAN = 8
 _MOST_CONCESSIONS = 60
 
@@ -41,7 +42,7 @@ def _release(text: str | None) -> tuple[int, ...] | None:
 
 def listed_packages(snapshot: Snapshot, machine: Machine) -> tuple[list[Package], Row | None]:
     """The report's packages with its engine and torch, and a row if the log's engine differs."""
-    packages = {package.name: package for package in machine.packages}
+    packages = {p.name: p for p in machine.packages if not _ONLY_ON_CONDA.fullmatch(p.name)}
     torch = parse_version(machine.torch.version or "")
     if torch and "torch" not in packages:
         # torch reports a "+cu128" also when it came from the default index.

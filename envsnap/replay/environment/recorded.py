@@ -1,6 +1,7 @@
 """Each recorded package as itself, or as a substitute that the plan names."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -94,8 +95,9 @@ def _itself(
             return _from_index(package, pin)
     except IndexDown as error:
         lookup.catalog.files(package.name)  # If it is the maintainer's index that is down, stop.
-        return [error.what]
-    reasons.append(find.why_missing(package.name, version, lookup))
+        reasons.append(error.what)
+    if not (reasons and version.local):
+        reasons.insert(0, find.why_missing(package.name, version, lookup))
     if sdist := direct.from_sdist(package.name, version, lookup):
         outcome = _guarded(package, sdist, ["source-builds"], lookup)
         if isinstance(outcome, Choice):
@@ -104,14 +106,26 @@ def _itself(
     return reasons
 
 
-def _substitute(package: Package, version: Version | None, why: str, lookup: Lookup) -> Choice:
-    pin = find.nearest(package.name, version, lookup)
-    same_release = bool(pin and version and parse_version(pin.version) == Version(version.public))
-    if package.origin == "editable" and not (same_release or package.url or package.name == "vllm"):
+def _published_twin(package: Package, version: Version, lookup: Lookup) -> Pin | None:
+    """For what came from an address or a checkout: the published wheel that its version names."""
+    build = vllm_builds.parse_build(version)
+    with suppress(IndexDown, NotInstallable):
+        if package.name == "vllm" and build.commit:
+            return vllm_builds.commit_wheel(build.commit, build.variant, lookup)
+        return find.exact(package.name, version, lookup)
+    return None
+
+
+def _substitute(package: Package, version: Version, why: str, lookup: Lookup) -> Choice:
+    twin = _published_twin(package, version, lookup) if package.origin in _FROM_ELSEWHERE else None
+    pin = twin or find.nearest(package.name, version, lookup)
+    same_release = bool(pin and Version(pin.version).public == version.public)
+    if package.origin == "editable" and not package.url and package.name != "vllm":
         pin = None  # The reporter's own project; a namesake on the index is a stranger's.
     if pin:
-        why += "; the index's build of that release" if same_release else "; the nearest release"
-        why += " is the substitute"
+        which = "the published build of that version" if same_release else "the nearest release"
+        why += f"; {which} is the substitute"
+    # A patch is a whole file, so it fits only the code that it was made to.
     return Choice(pin, [_row(package, pin, why, gap=True)], same_release)
 
 

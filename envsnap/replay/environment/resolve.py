@@ -74,12 +74,14 @@ def _index_env(question: Question, folder: Path, lookup: Lookup) -> dict[str, st
     """In variables, because these addresses may hold logins, and arguments are public."""
     settings = lookup.catalog.settings
     links = [*settings.find_links, *([(folder / "links.html").as_uri()] if question.wheels else [])]
-    extras = [*filter(None, [question.first_index]), *settings.extra_indexes]
+    # Unlike pip, uv takes a version's files from one index only: so the fullest comes first.
+    fullest = settings.default_index if settings.pooled else None
+    extras = [*filter(None, [question.first_index, fullest]), *settings.extra_indexes]
     return settings.network_env() | {
         "UV_DEFAULT_INDEX": settings.default_index or folder.as_uri(),
         "UV_INDEX": " ".join(extras),
         "UV_FIND_LINKS": ",".join(links),
-        "UV_INDEX_STRATEGY": "unsafe-best-match" if settings.pooled else "first-index",
+        "UV_INDEX_STRATEGY": "unsafe-first-match" if settings.pooled else "first-index",
         "UV_SKIP_WHEEL_FILENAME_CHECK": "1",
     }
 
@@ -87,7 +89,7 @@ def _index_env(question: Question, folder: Path, lookup: Lookup) -> dict[str, st
 def resolve(question: Question, lookup: Lookup) -> dict[str, str]:
     """The versions of the roots and all that they need. An answer is kept for next time."""
     settings = lookup.catalog.settings
-    key = ("resolution", question, lookup.target, settings.indexes, settings.find_links)
+    key = ("versions", question, lookup.target, settings.indexes, settings.find_links)
     if (known := recall(key, dict[str, str])) is not None:
         return known
     with tempfile.TemporaryDirectory(prefix="envsnap-") as scratch:

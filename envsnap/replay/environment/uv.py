@@ -17,7 +17,8 @@ from envsnap.text import one_line
 # uv's other variables would change what is installed, or where.
 _KEPT = re.compile(
     r"UV_(INDEX|DEFAULT_INDEX|EXTRA_INDEX|FIND_LINKS|NO_INDEX|CONFIG_FILE|NO_CONFIG|OFFLINE|HTTP_"
-    r"|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING|CREDENTIALS|CONCURRENT_|PYTHON_INSTALL_MIRROR)"
+    r"|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|KEYRING|CREDENTIALS|CONCURRENT_"
+    r"|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS_JSON_URL)"
 )
 _DISK_FULL = ("No space left on device", "Disk quota exceeded", "os error 28", "os error 122")
 _NETWORK = re.compile(

@@ -1,6 +1,7 @@
 """Changing some packages, and with them only what their requirements force."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -16,12 +17,14 @@ from envsnap.replay.environment.resolve import (
     pinned,
     resolve,
 )
-from envsnap.replay.environment.selection import Lookup, Selection, package_field
+from envsnap.replay.environment.selection import LEFT_OUT, Lookup, Selection, package_field
 from envsnap.replay.environment.spec import Pin
 from envsnap.replay.environment.wheels import is_name, parse_version
 from envsnap.replay.environment.wishes import Wish, same_build, variant_of
 from envsnap.replay.row import Row
 from envsnap.text import normalized_name, one_line
+
+_CUDA_SUFFIX = re.compile(r"-cu\d+$")
 
 
 def _requirements(packages: Sequence[Package]) -> Iterator[tuple[str, str, Requirement]]:
@@ -65,35 +68,51 @@ def _question(
     )
 
 
-def _knock_ons(question: Question, selection: Selection, lookup: Lookup) -> dict[str, Pin]:
+def _resolve(question: Question, lookup: Lookup) -> dict[str, str]:
+    try:
+        return resolve(question, lookup)
+    except Conflict:
+        if len(question.roots) == 1:
+            raise
+        # The maintainer asked for them together, whatever they ask of each other.
+        return resolve(replace(question, overrides=question.overrides | question.roots), lookup)
+
+
+def _knock_ons(
+    question: Question, selection: Selection, lookup: Lookup
+) -> tuple[dict[str, Pin], set[str]]:
+    """The pins that must change, and the names of all that the roots need."""
     current = selection.versions()
 
-    def changes(asked: Question) -> dict[str, str]:
-        try:
-            found = resolve(asked, lookup)
-        except Conflict:
-            if len(asked.roots) == 1:
-                raise
-            # The maintainer asked for them together, whatever they ask of each other.
-            found = resolve(replace(asked, overrides=asked.overrides | asked.roots), lookup)
+    def changes(found: dict[str, str], roots: Mapping[str, str]) -> dict[str, str]:
         return {
             name: version
             for name, version in found.items()
-            if name not in asked.roots
-            and parse_version(version) != parse_version(current.get(name, ""))
+            if name not in roots and parse_version(version) != parse_version(current.get(name, ""))
         }
 
-    changed = changes(question)
+    roots, found = question.roots, _resolve(question, lookup)
     special = {
         name: pin
-        for name, version in changed.items()
+        for name, version in changes(found, roots).items()
         if (pin := same_build(name, Version(version), selection.pins.get(name), lookup))
     }
     if special:  # Another build of torch needs other libraries.
-        roots = question.roots | {name: pinned(pin) for name, pin in special.items()}
+        roots = roots | {name: pinned(pin) for name, pin in special.items()}
         wheels = (*question.wheels, *outside_wheels(special.values()))
-        changed = changes(replace(question, roots=roots, wheels=wheels))
-    return special | locate(changed, lookup)
+        found = _resolve(replace(question, roots=roots, wheels=wheels), lookup)
+    return special | locate(changes(found, roots), lookup), set(found)
+
+
+def _drop_superseded(selection: Selection, added: Iterable[str], needed: set[str]) -> None:
+    """nvidia-nccl-cu12 and nvidia-nccl-cu13 install the same files, and either could win."""
+    successors = {_CUDA_SUFFIX.sub("", name): name for name in added if name.startswith("nvidia-")}
+    for name in sorted(selection.pins.keys() - needed):
+        if successor := successors.get(_CUDA_SUFFIX.sub("", name)):
+            why = f"a knock-on change: {successor} takes its place"
+            version = selection.pins.pop(name).version
+            selection.drop_rows(name)
+            selection.rows.append(Row(package_field(name), version, LEFT_OUT, why))
 
 
 def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> None:
@@ -109,7 +128,7 @@ def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> 
     was = one_line(recorded.version, 60) if recorded else before and before.version
     row = Row(package_field(pin.name), was, pin.version, why, attention=pin.build)
     selection.rows.append(replace(row, needs="source-builds" if pin.build else None))
-    if pin != before or pin.name in selection.replaced:
+    if pin != before:
         selection.replaced.add(pin.name)
     selection.pins[pin.name] = pin
 
@@ -120,7 +139,8 @@ def _newly_broken(
     now = selection.versions()
     kept = [p for p in packages if p.name in now and now[p.name] == before.get(p.name)]
     for asker, name, asked in _requirements(kept):
-        if name in before and _allows(asked, before[name]) and not _allows(asked, now[name]):
+        was_met = name in before and _allows(asked, before[name])
+        if was_met and name in now and not _allows(asked, now[name]):
             why = f"kept as recorded, though it asks for {name}{asked.specifier}"
             yield Row(package_field(asker), now[asker], now[asker], why, mention=True)
 
@@ -146,6 +166,8 @@ def apply_variants(
     question = _question(selection, roots, packages)
     kept = {name: text for name, text in fixed.items() if name not in roots}
     question = replace(question, overrides=question.overrides | kept)
-    for name, pin in sorted(_knock_ons(question, selection, lookup).items()):
+    changed, needed = _knock_ons(question, selection, lookup)
+    for name, pin in sorted(changed.items()):
         _put(selection, pin, recorded.get(name), f"a knock-on change: required by {cause}")
+    _drop_superseded(selection, changed, needed)
     selection.rows += _newly_broken(selection, before, packages)

@@ -90,7 +90,7 @@ def _tag_rank(tags: str, target: Target) -> int | None:
 
 def rank(archive: Archive, target: Target) -> int | None:
     """Lower is better; None for what is no wheel for `target`."""
-    if not archive.filename.endswith(".whl"):
+    if not (archive.filename.endswith(".whl") and parse_version(archive.version)):
         return None
     if not _admits(archive.requires_python or "", target.python):
         return None
