@@ -16,8 +16,9 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def lay_out(job: dict[str, Any], stage: str) -> None:
     """Raises OSError, which names the path."""
-    for folder in (job["home"], job["cwd"]):
-        os.makedirs(folder, exist_ok=True)
+    with contextlib.suppress(OSError):  # A HOME such as /dev/null is as useless as it was.
+        os.makedirs(job["home"], exist_ok=True)
+    os.makedirs(job["cwd"], exist_ok=True)
     for path, source in job["links"].items():
         if not os.access(source, os.R_OK):
             raise PermissionError(13, "the sandbox's user may not read it", path)
@@ -27,7 +28,7 @@ def lay_out(job: dict[str, Any], stage: str) -> None:
         _make_room(path)
         shutil.copyfile(os.path.join(stage, name), path)
         os.chmod(path, 0o755 if path in job["executables"] else 0o644)
-    if job["home_read_only"]:
+    if job["home_read_only"] and job["home"] != "/tmp":
         _lock(job["home"], keep=job["cwd"])
 
 
@@ -39,8 +40,9 @@ def _make_room(path: str) -> None:
 
 def _lock(home: str, keep: str) -> None:
     for folder, below, _ in os.walk(home):
-        below[:] = [name for name in below if os.path.join(folder, name) != keep]
-        if os.access(folder, os.W_OK):
+        # A HOME of "/" holds /tmp and all else, which could be written to.
+        below[:] = [name for name in below if home != "/" and os.path.join(folder, name) != keep]
+        with contextlib.suppress(OSError):
             os.chmod(folder, 0o555)
 
 

@@ -1,7 +1,5 @@
 """`--runtime auto`: a container engine that can do the job, or else venv, with the reason."""
 
-from collections.abc import Callable
-
 from envsnap.replay.environment.spec import Environment
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.options import ReplayOptions
@@ -10,7 +8,7 @@ from envsnap.replay.row import Row
 from envsnap.replay.runtimes.docker import Docker
 from envsnap.replay.runtimes.engine import Engine
 from envsnap.replay.runtimes.images import choose_image, registry_answers
-from envsnap.replay.runtimes.interface import Ended, Runtime, Sandbox
+from envsnap.replay.runtimes.interface import Ended, Runtime, Sandbox, Sink
 from envsnap.replay.runtimes.podman import Podman
 from envsnap.replay.runtimes.venv import Venv
 
@@ -70,9 +68,7 @@ class Auto:
     def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
         self.chosen(sandbox).prepare(sandbox, progress)
 
-    def run(
-        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
-    ) -> Ended:
+    def run(self, sandbox: Sandbox, environment: Environment | None, sink: Sink) -> Ended:
         return self.chosen(sandbox).run(sandbox, environment, sink)
 
     def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from envsnap.replay.runtimes import layout
 from envsnap.replay.runtimes.devices import device_files, is_amd
-from envsnap.replay.runtimes.engine import HOSTNAME, user_of
 from envsnap.replay.runtimes.interface import Sandbox
 from envsnap.replay.runtimes.process import call, complaint
 
@@ -44,25 +43,27 @@ def trouble() -> str | None:
 
 def options(sandbox: Sandbox, mounts: Mapping[str, Path], folder: Path) -> list[str]:
     """Each value is a word of its own, so none can be read as an option."""
-    uid, gid = user_of(sandbox)
+    job, limits, (uid, gid) = sandbox.job, sandbox.limits, layout.user_of(sandbox, os.getuid())
     words = ["--unshare-all", "--unshare-user", "--uid", str(uid), "--gid", str(gid)]
-    words += ["--hostname", HOSTNAME, "--cap-drop", "ALL", "--as-pid-1", "--die-with-parent"]
+    words += ["--hostname", layout.HOSTNAME, "--cap-drop", "ALL", "--as-pid-1", "--die-with-parent"]
     words.append("--new-session")  # Or the run could type into the terminal.
     if "--disable-userns" in _help():
         words.append("--disable-userns")
     if sandbox.network:
         words += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+    left_open = layout.open_in_sealed_home(job)
     return [
-        *_empty("/", sandbox.limits.disk_bytes),
+        *_empty("/", limits.disk_bytes),
         *words,
         *_system(sandbox),
         *_accounts(sandbox, folder),
         *("--proc", "/proc", "--ro-bind", "/sys", "/sys", "--dev", "/dev"),
         *(word for device in device_files(sandbox) for word in ("--dev-bind", device, device)),
-        *_empty(layout.SHM, sandbox.limits.shm_bytes),
+        *_empty(layout.SHM, limits.shm_bytes),
         *("--remount-ro", "/dev"),
         *(word for scratch in layout.SCRATCH for word in ("--dir", scratch)),
         *(word for inside, source in mounts.items() for word in ("--ro-bind", str(source), inside)),
+        *(word for cwd in left_open for word in _empty(cwd, limits.disk_bytes)),
         *("--chdir", "/"),
     ]
 
@@ -115,12 +116,12 @@ def _real(path: str) -> str:
 
 
 def _accounts(sandbox: Sandbox, folder: Path) -> Iterator[str]:
-    uid, gid = user_of(sandbox)
+    uid, gid = layout.user_of(sandbox, os.getuid())
     home = sandbox.job.home if sandbox.job.home.isprintable() else "/"
     made = {
         "passwd": f"replay:x:{uid}:{gid}::{home.replace(':', '_')}:/bin/sh\n",
         "group": f"replay:x:{gid}:\n",
-        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hosts": layout.HOSTS,
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     }
     for name, text in made.items():

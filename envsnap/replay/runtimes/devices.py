@@ -58,3 +58,11 @@ def device_groups(devices: list[str]) -> list[str]:
     """The groups, such as `render`, that may open them."""
     groups = {path.stat().st_gid for path in map(Path, devices) if path.exists()}
     return [str(group) for group in sorted(groups - {0})]
+
+
+def visibility(sandbox: Sandbox) -> dict[str, str]:
+    """Variables that keep a well-behaved run to its GPUs, where it can open all of them."""
+    chosen = ",".join(gpu.partition(":")[0] for gpu in chosen_gpus(sandbox))
+    if is_amd(sandbox):
+        return {"ROCR_VISIBLE_DEVICES": chosen}
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": chosen}

@@ -6,8 +6,9 @@ import msgspec
 
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.runtimes.devices import amd_devices, chosen_gpus, device_groups, is_amd
-from envsnap.replay.runtimes.engine import Engine, user_of
+from envsnap.replay.runtimes.engine import Engine
 from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.replay.runtimes.layout import user_of
 from envsnap.replay.runtimes.process import call
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
@@ -21,7 +22,7 @@ class Docker(Engine):
     def own_options(self, sandbox: Sandbox) -> list[str]:
         # The client adds the proxies of its config.json, passwords and all, unless these are set.
         blank = [f"--env={spelt}=" for name in _PROXIES for spelt in (name, name.upper())]
-        return ["--init=false", *blank, *self.gpu_options(sandbox)]
+        return ["--init=false", *blank]
 
     def gpu_options(self, sandbox: Sandbox) -> list[str]:
         if not sandbox.gpus:
@@ -35,7 +36,7 @@ class Docker(Engine):
         return [f'--gpus="device={chosen}"', f"--env=NVIDIA_VISIBLE_DEVICES={chosen}"]
 
     def tmpfs_options(self, sandbox: Sandbox) -> str:
-        return "uid={},gid={}".format(*user_of(sandbox))
+        return "uid={},gid={}".format(*user_of(sandbox, self.starter))
 
     def controllers(self) -> frozenset[str]:
         try:

@@ -14,15 +14,14 @@ import msgspec
 from msgspec.structs import replace
 
 from envsnap.model.record import Record
-from envsnap.replay.cache import recall, remember
 from envsnap.replay.environment.spec import Environment
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.progress import Progress
 from envsnap.replay.row import Row
-from envsnap.replay.runtimes import layout, survey
-from envsnap.replay.runtimes.images import Image, choose_image, missing_compiler_rows, template_path
-from envsnap.replay.runtimes.interface import Ended, Limits, Sandbox
+from envsnap.replay.runtimes import layout
+from envsnap.replay.runtimes.images import Image, choose_image, template_path
+from envsnap.replay.runtimes.interface import Ended, Limits, Sandbox, Sink
 from envsnap.replay.runtimes.process import (
     GRACE_SECONDS,
     call,
@@ -34,11 +33,10 @@ from envsnap.replay.runtimes.process import (
     uninterrupted,
 )
 from envsnap.replay.runtimes.stage import agent_command, private_folder, stage_mounts
+from envsnap.replay.runtimes.survey import Survey, image_rows, survey
 from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
-from envsnap.text import one_line
 
 LABEL = "envsnap.replay"
-HOSTNAME = "replay"
 _PULL_SECONDS = 7200
 _BUILD_SECONDS = 1800
 _KILLED = 137
@@ -61,13 +59,19 @@ class Engine(ABC):
     remote = False
     runs_images = True
 
-    def __init__(self, options: ReplayOptions) -> None:
+    def __init__(self, options: ReplayOptions, starter: int | None = None) -> None:
+        """`starter` is the user who runs the engine, if that is not the one who runs envsnap."""
         self.options = options
+        self.starter = os.getuid() if starter is None else starter
         self._stored: dict[str, Stored] = {}
 
     @abstractmethod
     def own_options(self, sandbox: Sandbox) -> list[str]:
-        """The isolation and GPU options that differ between engines."""
+        """The isolation options that differ between engines."""
+
+    @abstractmethod
+    def gpu_options(self, sandbox: Sandbox) -> list[str]:
+        """What passes the chosen GPUs on, and no others."""
 
     @abstractmethod
     def tmpfs_options(self, sandbox: Sandbox) -> str:
@@ -103,14 +107,9 @@ class Engine(ABC):
 
     def rows(self, sandbox: Sandbox) -> list[Row]:
         image = choose_image(sandbox, self.options)
-        rows = list(image.rows)
-        found = survey.Survey()
         # An image that the bundle chose is not started before the plan is accepted.
-        if image.own and self.stored(image.name):
-            found = self.survey(sandbox, image)
-            if not found.has_compiler:
-                rows += missing_compiler_rows(sandbox.system, "this image")
-        rows += layout.plan_layout(sandbox, found.occupied.__contains__).rows()
+        known = image.own and self.stored(image.name)
+        rows = image_rows(sandbox, image, self.survey(sandbox, image) if known else Survey())
         if not self._controllers >= {"memory", "pids"}:
             rows += watched_rows(sandbox.limits)
         if sandbox.limits.cpus and "cpu" not in self._controllers:
@@ -146,33 +145,19 @@ class Engine(ABC):
             return stored
         raise CannotRun(f"{self.name} does not have {image.name}", advice)
 
-    def survey(self, sandbox: Sandbox, image: Image) -> survey.Survey:
-        folders = layout.folders_in_question(sandbox)
+    def survey(self, sandbox: Sandbox, image: Image) -> Survey:
         stored = self.obtain(image, Progress())
-        question = ("survey", self.name, stored.id, folders)
-        if known := recall(question, survey.Survey):
-            return known
         bare = replace(sandbox, gpus=(), network=False, root=False, limits=_ROOMY)
-        output = bytearray()
-        self.execute(
-            bare,
-            stored,
-            self.isolation(bare),
-            survey.survey_command(folders),
-            lambda data: output.extend(data[: survey.MOST_BYTES - len(output)]),
-            seconds=GRACE_SECONDS,
-        )
-        if found := survey.read_survey(bytes(output), folders):
-            return remember(question, found)
-        said = one_line(output.decode(errors="replace"), 600)
-        raise CannotRun(f"{self.name} cannot start {image.name}: {said}", "Try --runtime venv.")
 
-    def run(
-        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
-    ) -> Ended:
+        def execute(command: list[str], sink: Sink) -> Ended:
+            return self._execute(bare, stored, self.isolation(bare), command, sink, GRACE_SECONDS)
+
+        return survey(sandbox, f"{image.name} in {self.name}", (self.name, stored.id), execute)
+
+    def run(self, sandbox: Sandbox, environment: Environment | None, sink: Sink) -> Ended:
         with self._staged(sandbox, environment) as (stored, options):
             seconds = sandbox.job.timeout + GRACE_SECONDS
-            return self.execute(sandbox, stored, options, agent_command(sandbox), sink, seconds)
+            return self._execute(sandbox, stored, options, agent_command(sandbox), sink, seconds)
 
     def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:
         terminal = ["--tty"] if os.isatty(0) and sys.stdout.isatty() else []
@@ -183,13 +168,13 @@ class Engine(ABC):
         ):
             return on_terminal([self.name, "start", "--attach", "--interactive", name])
 
-    def execute(
+    def _execute(
         self,
         sandbox: Sandbox,
         image: Stored,
         options: list[str],
         command: Sequence[str],
-        sink: Callable[[bytes], None],
+        sink: Sink,
         seconds: float,
     ) -> Ended:
         watchdog = Watchdog(sandbox.limits)
@@ -223,7 +208,7 @@ class Engine(ABC):
         self, sandbox: Sandbox, environment: Environment | None
     ) -> Iterator[tuple[Stored, list[str]]]:
         image = choose_image(sandbox, self.options)
-        places = layout.plan_layout(sandbox, self.survey(sandbox, image).occupied.__contains__)
+        places = self.survey(sandbox, image).layout(sandbox)
         with terminable(), private_folder() as folder:
             limited = "memory" in self._controllers
             mounts = stage_mounts(
@@ -255,10 +240,14 @@ class Engine(ABC):
 
     def isolation(self, sandbox: Sandbox) -> list[str]:
         """The command's variables are in the job's file, so no engine or GPU hook reads them."""
-        limits, (uid, gid) = sandbox.limits, user_of(sandbox)
+        limits, (uid, gid) = sandbox.limits, layout.user_of(sandbox, self.starter)
         options = [f"--user={uid}:{gid}", "--cap-drop=all", "--security-opt=no-new-privileges"]
-        options += ["--read-only", "--ipc=private", "--no-healthcheck", "--workdir=/"]
-        options += [f"--hostname={HOSTNAME}", f"--add-host={HOSTNAME}:127.0.0.1"]
+        options += ["--ipc=private", "--no-healthcheck", "--workdir=/"]
+        if _needs_permission_error(sandbox):
+            options += self.folders(sandbox, ["/run/lock"], {})
+        else:
+            options.append("--read-only")
+        options += [f"--hostname={layout.HOSTNAME}", f"--add-host={layout.HOSTNAME}:127.0.0.1"]
         options += [f"--shm-size={limits.shm_bytes}"]
         if not sandbox.network:
             options.append("--network=none")
@@ -268,7 +257,7 @@ class Engine(ABC):
             options.append(f"--pids-limit={limits.pids}")
         if limits.cpus and "cpu" in self._controllers:
             options.append(f"--cpus={max(0.01, min(limits.cpus, os.cpu_count() or 1)):.2f}")
-        return options + self.own_options(sandbox)
+        return options + self.own_options(sandbox) + self.gpu_options(sandbox)
 
     def folders(
         self, sandbox: Sandbox, writable: Sequence[str], mounts: Mapping[str, Path]
@@ -281,13 +270,15 @@ class Engine(ABC):
 _ROOMY = Limits(memory_bytes=2**28, shm_bytes=2**20, disk_bytes=2**20, pids=256)
 
 
-def user_of(sandbox: Sandbox) -> tuple[int, int]:
-    if sandbox.root:
-        return 0, 0
-    return (os.getuid(), os.getgid()) if os.getuid() else (layout.NOBODY, layout.NOBODY)
+def _needs_permission_error(sandbox: Sandbox) -> bool:
+    """With HOME=/, writing must fail for lack of rights. Only modes then protect the image."""
+    job = sandbox.job
+    refused = job.home_read_only and not job.home_on_read_only_mount
+    return refused and job.home == "/" and not sandbox.root
 
 
-def bind_option(source: Path, inside: str) -> str:
-    """Both engines read this as one CSV record."""
-    fields = ("type=bind", f"source={source}", f"target={inside}", "readonly")
+def bind_option(source: Path | str, inside: str, *, writable: bool = False) -> str:
+    """Every engine reads this as one CSV record."""
+    fields = ["type=bind", f"source={source}", f"destination={inside}"]
+    fields += [] if writable else ["readonly"]
     return "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)

@@ -15,6 +15,7 @@ from envsnap.model.run import Ending, Request
 from envsnap.portable.agent_stream import MARK
 from envsnap.replay.runtimes.interface import Ended
 from envsnap.supervise.log import BoundedLog
+from envsnap.supervise.stacks import role_from
 from envsnap.text import one_line, signal_name
 
 _EVENT_BYTES = 2**21
@@ -181,7 +182,7 @@ class Transcript:
         if len(self._stacks) >= _MOST_STACKS or self._stack_characters > _STACKS_CHARACTERS:
             return
         threads = parse_faulthandler(event.text)
-        role, rank = "worker" if self._stacks else "main", None
+        role, rank = role_from([one_line(word) for word in event.argv], {}, not self._stacks)
         why = None if threads else "its Python ignores PYTHONPATH, and so cannot be asked"
         state = "stopped" if event.stopped else None
         self._stacks.append(Stack(event.pid, role, rank, state, threads, why))

@@ -34,6 +34,7 @@ _SYSTEMS = {
 _REBUILDS = {"rhel": "rocky", "centos": "rocky", "ol": "rocky"}
 _BY_NAME = {"red hat": "rhel", "amazon": "amzn", "oracle": "ol"}
 _UBUNTU_BY_GLIBC = ((31, "20.04"), (35, "22.04"))
+_DEBIAN_NAMES = {"11": "bullseye", "12": "bookworm", "13": "trixie"}
 _NEWEST_UBUNTU = "24.04"
 _REFERENCE = re.compile(
     r"(?:(?P<registry>localhost(?::\d{1,5})?|[a-z0-9][a-z0-9-]*(?:\.[a-z0-9-]+)+(?::\d{1,5})?)/)?"
@@ -77,12 +78,13 @@ def had_compiler(system: System) -> bool:
     return bool(system.compilers.keys() & {"gcc", "g++", "cc", "clang"})
 
 
-def choose_image(sandbox: Sandbox, options: ReplayOptions) -> Image:
+def choose_image(sandbox: Sandbox, options: ReplayOptions, *, layered: bool = True) -> Image:
+    """Without `layered`, nothing can be built on the image, so it must come complete."""
     if sandbox.image is None:
-        return _from_system(sandbox.system)
+        return _from_system(sandbox.system, layered)
     if sandbox.image != options.base_image:
         return _recorded(sandbox.image)
-    if not re.fullmatch(r"[\w./][^\s]*", sandbox.image):
+    if not (sandbox.image.isprintable() and re.match(r"[\w./]", sandbox.image)):
         raise Refused(f"--base-image {one_line(sandbox.image)!r} is not the name of an image")
     row = Row("system.os", sandbox.system.os, sandbox.image, "--base-image, used as it is")
     return Image(sandbox.image, own=True, rows=(row,))
@@ -114,7 +116,7 @@ def _mirrored(name: str) -> str:
     return mirror + name.removeprefix(_HUB) if mirror and name.startswith(f"{_HUB}/") else name
 
 
-def _from_system(system: System) -> Image:
+def _from_system(system: System, layered: bool) -> Image:
     named = (system.os or "").lower()
     known = {**{name: name for name in (*_SYSTEMS, "centos")}, **_BY_NAME}
     os_id = system.os_id or next((known[name] for name in known if named.startswith(name)), "")
@@ -122,18 +124,28 @@ def _from_system(system: System) -> Image:
     why = "a rebuild of the same release" if os_id in _REBUILDS else ""
     repository, template, pattern = _SYSTEMS.get(_REBUILDS.get(os_id, os_id), ("", "", ""))
     found = re.match(rf"({pattern})(?!\d)", version, re.ASCII) if repository else None
-    if found:
-        tag = found[1]
-    else:
-        repository, template, tag = "library/ubuntu", "apt", _ubuntu_with(system.libc)
-        why = "there is no template for the recorded system, so this is the nearest by glibc"
-    reference = f"{_mirrored(f'{_HUB}/{repository}')}:{tag}"
-    rows = [Row("system.os", system.os, reference, why)]
     # A pasted report may say nothing of compilers, and Triton cannot start without one.
     compiler = had_compiler(system) or system.os is None
+    ready_made = compiler and not layered
+    tag = found[1] if found else ""
+    if not tag or (ready_made and not _has_ready_made(os_id, tag)):
+        repository, template, tag = "library/ubuntu", "apt", _ubuntu_with(system.libc)
+        why = "there is no image for the recorded system, so this is the nearest by glibc"
+    if ready_made:
+        repository, tag = "library/buildpack-deps", _DEBIAN_NAMES.get(tag, tag)
+    reference = f"{hub_image(repository)}:{tag}"
+    rows = [Row("system.os", system.os, reference, why)]
     if compiler:
         rows.append(Row("system.compilers", compiler_names(system), "gcc, g++", "the system's own"))
-    return Image(reference, template=template, compiler=compiler, rows=tuple(rows))
+    return Image(reference, False, template if layered else None, compiler, tuple(rows))
+
+
+def _has_ready_made(os_id: str, tag: str) -> bool:
+    return os_id == "ubuntu" or (os_id == "debian" and tag in _DEBIAN_NAMES)
+
+
+def hub_image(repository: str) -> str:
+    return _mirrored(f"{_HUB}/{repository}")
 
 
 def _ubuntu_with(libc: str | None) -> str:

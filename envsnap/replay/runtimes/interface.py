@@ -11,6 +11,8 @@ from envsnap.replay.environment.spec import Environment, EnvironmentSpec
 from envsnap.replay.progress import Progress
 from envsnap.replay.row import Row
 
+Sink = Callable[[bytes], None]
+
 
 class Job(Record, frozen=True):
     """What the agent does inside the sandbox."""
@@ -28,6 +30,7 @@ class Job(Record, frozen=True):
     stall: float | None = None
     settle: float = 1.0  # How long a healthy server is watched before it is stopped.
     home_read_only: bool = False
+    home_on_read_only_mount: bool = False  # Writing gave EROFS, and not EACCES.
     refuse_md5: bool = False
     md5_error: str = "UnsupportedDigestmodError"  # Some builds of Python raise ValueError.
     ulimits: dict[str, int] = {}
@@ -47,6 +50,8 @@ class ModelSource(Record, frozen=True):
     id: str
     revision: str | None
     weights: bool
+    small_files: tuple[str, ...] = ()  # Names in the repository, less those among the mounts.
+    weight_files: tuple[str, ...] = ()  # Likewise; they are fetched only with `weights`.
 
 
 class Sandbox(Record, frozen=True):
@@ -91,9 +96,7 @@ class Runtime(Protocol):
     def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
         """Fetch and build all that `run` needs, so that `run` works offline."""
 
-    def run(
-        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
-    ) -> Ended:
+    def run(self, sandbox: Sandbox, environment: Environment | None, sink: Sink) -> Ended:
         """Run the agent, hand its output to `sink`, and remove all traces however it ends."""
 
     def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:

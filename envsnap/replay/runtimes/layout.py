@@ -1,5 +1,6 @@
 """Where things are inside a sandbox, and which folders must be made writable for the job."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
@@ -7,15 +8,18 @@ from pathlib import PurePosixPath
 from envsnap.model.record import Record
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.row import Row
-from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.replay.runtimes.interface import Job, Sandbox
 from envsnap.text import one_line
 
 OWN = "/envsnap"
 STAGE, PYTHON, VENV = f"{OWN}/run", f"{OWN}/python", f"{OWN}/venv"
 SITE, MOUNTS = f"{OWN}/site-packages", f"{OWN}/mounts"
+HUB = f"{OWN}/hub"
 SCRATCH = ("/tmp", "/var/tmp")
 SHM = "/dev/shm"
 NOBODY = 65534
+HOSTNAME = "replay"
+HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"
 
 _RESERVED = ("/proc", "/sys", "/dev", STAGE, PYTHON, VENV, SITE, MOUNTS)
 # Links into /usr on most systems, so they cannot be told from it by name.
@@ -45,6 +49,13 @@ class Layout(Record, frozen=True):
         return [Row("sandbox.folder", path, "read-only", why) for path in self.read_only]
 
 
+def user_of(sandbox: Sandbox, starter: int) -> tuple[int, int]:
+    """The user and group of the run: its starter's, so that their files can be read, or nobody."""
+    if sandbox.root:
+        return 0, 0
+    return (starter, os.getgid()) if starter else (NOBODY, NOBODY)
+
+
 def is_below(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
@@ -60,21 +71,40 @@ def lineage(path: str) -> list[str]:
     return [str(parent) for parent in reversed(pure.parents)] + [path]
 
 
-def job_paths(sandbox: Sandbox) -> list[str]:
-    """Every path that the job names. Raises CannotRun for one that no sandbox can give."""
+def _is_reserved(path: str) -> bool:
+    return any(is_below(path, tree) for tree in _RESERVED) and not is_below(path, SHM)
+
+
+def check_paths(sandbox: Sandbox) -> None:
+    """Raises CannotRun for a path that no sandbox can give."""
     job = sandbox.job
-    paths = [job.home, job.cwd, *job.files, *sandbox.mounts]
-    for path in paths:
+    leaves = {*job.files, *sandbox.mounts}
+    for path in (job.home, job.cwd, *leaves):
         pure = PurePosixPath(path)
         plain = path == str(pure) and pure.root == "/" and ".." not in pure.parts
         if not plain or "\0" in path or len(path) > 2048:
             raise CannotRun(f"{one_line(path)} is not a plain absolute path")
-        if any(is_below(path, tree) for tree in _RESERVED) and not is_below(path, SHM):
+        # Writing below a link would reach whatever it leads to.
+        if leaves.intersection(lineage(path)[:-1]) or (path in leaves and path == job.cwd):
+            raise CannotRun(f"{one_line(path)} is recorded as lying inside a file")
+    for path in (job.cwd, *leaves):
+        if _is_reserved(path):
             raise CannotRun(f"{one_line(path)} is in a folder that the sandbox needs for itself")
-    for path in (*job.files, *sandbox.mounts):
+    for path in leaves:
         if path in (*SCRATCH, SHM, *_SYSTEM, *_SYSTEM_TREES):
             raise CannotRun(f"{one_line(path)} would hide a folder of the system")
-    return paths
+
+
+def sealed_home(job: Job) -> str | None:
+    """HOME, if it is to be a read-only mount."""
+    coverable = not (is_system(job.home) or _is_reserved(job.home) or job.home in SCRATCH)
+    return job.home if job.home_read_only and job.home_on_read_only_mount and coverable else None
+
+
+def open_in_sealed_home(job: Job) -> tuple[str, ...]:
+    """The working directory stays writable."""
+    home = sealed_home(job)
+    return (job.cwd,) if home and job.cwd != home and is_below(job.cwd, home) else ()
 
 
 def folders_in_question(sandbox: Sandbox) -> list[str]:
@@ -88,13 +118,15 @@ def folders_in_question(sandbox: Sandbox) -> list[str]:
 
 def plan_layout(sandbox: Sandbox, occupied: Callable[[str], bool] = lambda folder: False) -> Layout:
     """Cover each path at its highest folder that hides nothing: `occupied` knows the image."""
-    job_paths(sandbox)
+    check_paths(sandbox)
     job = sandbox.job
 
     def cover(folder: str) -> str | None:
         for above in lineage(folder):
             if above in (*SCRATCH, SHM):
                 return above
+            if _is_reserved(folder):
+                return None
             # An image's /root holds only dot files, and is closed to other users anyway.
             hides = occupied(above) and above not in (job.home, "/root")
             if not (hides or is_system(above) or above == "/dev"):
@@ -111,7 +143,9 @@ def plan_layout(sandbox: Sandbox, occupied: Callable[[str], bool] = lambda folde
         else:
             fixed.append(path)
     tops = _topmost(writable - {SHM})
-    _check_mount_points([*tops, *fixed])
+    if home := sealed_home(job):
+        tops = (*(top for top in tops if not is_below(top, home)), *open_in_sealed_home(job))
+    _check_mount_points([*tops, *fixed, *filter(None, [home])])
     return Layout(tops, tuple(fixed), read_only)
 
 

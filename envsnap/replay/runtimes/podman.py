@@ -31,14 +31,14 @@ class Podman(Engine):
         options += ["--security-opt=label=disable", "--env=NVIDIA_VISIBLE_DEVICES=void"]
         if sandbox.network:
             options.append("--network=private")
-        if os.getuid() and not sandbox.root:
+        if self.starter and not sandbox.root:
             options.append("--userns=keep-id")
-        return options + self.gpu_options(sandbox)
+        return options
 
     def gpu_options(self, sandbox: Sandbox) -> list[str]:
         if sandbox.gpus and is_amd(sandbox):
             devices = amd_devices(sandbox)
-            groups = ["keep-groups"] if os.getuid() else device_groups(devices)
+            groups = ["keep-groups"] if self.starter else device_groups(devices)
             return [f"--device={d}" for d in devices] + [f"--group-add={g}" for g in groups]
         return [f"--device=nvidia.com/gpu={gpu}" for gpu in chosen_gpus(sandbox)]
 
@@ -46,7 +46,7 @@ class Podman(Engine):
         return "U,notmpcopyup"
 
     def controllers(self) -> frozenset[str]:
-        if os.getuid() == 0:
+        if self.starter == 0:
             return _ALL
         done = call([self.name, "info", "--format={{json .Host}}"])
         try:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from envsnap.portable.agent_processes import kill_descendants
 from envsnap.replay.errors import CannotRun
-from envsnap.replay.runtimes.interface import Ended
+from envsnap.replay.runtimes.interface import Ended, Sink
 from envsnap.text import one_line
 
 # The agent keeps the time limit. This much more is for starting, and for taking stacks.
@@ -83,12 +83,12 @@ def checked(argv: Sequence[str], what: str, advice: str = "", *, timeout: float 
 
 def stream(
     argv: Sequence[str],
-    sink: Callable[[bytes], None],
+    sink: Sink,
     *,
     seconds: float,
     env: Mapping[str, str] | None = None,
     watch: Callable[[int], None] = lambda pid: None,
-    pass_fds: Sequence[int] = (),
+    errors: int = subprocess.STDOUT,
 ) -> Ended:
     """Hand a client's output to `sink`. Its stdin stays open, as the agent's lifeline."""
     deadline = time.monotonic() + seconds
@@ -96,9 +96,8 @@ def stream(
         argv,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=errors,
         env=env,
-        pass_fds=pass_fds,
         start_new_session=True,
     )
     assert client.stdout
@@ -120,7 +119,7 @@ def stream(
             _stop(client)
 
 
-def _has_more(output: int, sink: Callable[[bytes], None]) -> bool:
+def _has_more(output: int, sink: Sink) -> bool:
     data = os.read(output, 2**16) if select.select([output], [], [], 0)[0] else b""
     if data:
         sink(data)
@@ -139,12 +138,10 @@ def _stop(client: "subprocess.Popen[bytes]") -> None:
         client.wait()
 
 
-def on_terminal(
-    argv: Sequence[str], env: Mapping[str, str] | None = None, pass_fds: Sequence[int] = ()
-) -> int:
+def on_terminal(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     """Ctrl-C belongs to the shell inside."""
     with _handled([signal.SIGINT], lambda *_: None):
-        client = subprocess.Popen(argv, env=env, pass_fds=pass_fds)
+        client = subprocess.Popen(argv, env=env)
         try:
             return client.wait()
         finally:

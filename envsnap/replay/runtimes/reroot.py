@@ -2,19 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from envsnap.replay.runtimes import layout
-from envsnap.replay.runtimes.interface import Sandbox
+from envsnap.replay.runtimes.interface import Sandbox, Sink
 
 
 def rerooted(sandbox: Sandbox, root: str) -> Sandbox:
     job = sandbox.job
-    layout.job_paths(sandbox)
+    layout.check_paths(sandbox)
     # A system folder stays this machine's own, though a recorded file in it moves.
-    folders = [job.home, job.cwd, f"{layout.OWN}/hub", *map(os.path.dirname, sandbox.mounts)]
+    folders = [job.home, job.cwd, layout.HUB, *map(os.path.dirname, sandbox.mounts)]
     moved = {*job.files, *sandbox.mounts}
     moved.update(f for f in folders if not layout.is_system(f) and f not in layout.SCRATCH)
     names = "|".join(map(re.escape, sorted(moved, key=len, reverse=True)))
@@ -45,7 +44,7 @@ def rerooted(sandbox: Sandbox, root: str) -> Sandbox:
 class Unrooting:
     """A sink that takes the scratch folder out of paths, wherever the pieces are cut."""
 
-    def __init__(self, root: str, sink: Callable[[bytes], None]) -> None:
+    def __init__(self, root: str, sink: Sink) -> None:
         self._root, self._sink, self._held = os.fsencode(root), sink, b""
 
     def __call__(self, data: bytes) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from envsnap.replay.errors import Refused
 from envsnap.replay.options import ReplayOptions
+from envsnap.replay.runtimes.apptainer import Apptainer
 from envsnap.replay.runtimes.auto import Auto
 from envsnap.replay.runtimes.docker import Docker
 from envsnap.replay.runtimes.interface import Runtime
+from envsnap.replay.runtimes.kubernetes.runtime import Kubernetes
 from envsnap.replay.runtimes.podman import Podman
 from envsnap.replay.runtimes.venv import Venv
 
@@ -14,6 +16,8 @@ _RUNTIMES: dict[str, Callable[[ReplayOptions], Runtime]] = {
     "auto": Auto,
     "podman": Podman,
     "docker": Docker,
+    "apptainer": Apptainer,
+    "kubernetes": Kubernetes,
     "venv": Venv,
 }
 

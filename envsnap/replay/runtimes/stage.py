@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -36,8 +37,11 @@ sys.exit(main(os.path.dirname(os.path.abspath(__file__)), sys.argv[1:]))
 
 
 def file_names(sandbox: Sandbox) -> dict[str, str]:
-    """Each recorded file's name in the stage. A bundle chooses none of it."""
-    return {path: f"files/{number}" for number, path in enumerate(sandbox.job.files)}
+    """Each recorded file's name in the stage."""
+    return {
+        path: f"files/{number}-{re.sub(r'[^A-Za-z0-9.]+', '_', os.path.basename(path))[-80:]}"
+        for number, path in enumerate(sandbox.job.files)
+    }
 
 
 def mount_points(sandbox: Sandbox) -> dict[str, str]:
@@ -91,8 +95,11 @@ def portable_source(module: str) -> bytes:
     return resources.files("envsnap.portable").joinpath(f"{module}.py").read_bytes()
 
 
-def write_stage(sandbox: Sandbox, files: dict[str, bytes], folder: Path) -> None:
-    executable = {file_names(sandbox).get(path) for path in sandbox.job.executables}
+def executable_names(sandbox: Sandbox) -> set[str]:
+    return {name for path, name in file_names(sandbox).items() if path in sandbox.job.executables}
+
+
+def write_files(files: dict[str, bytes], executable: Collection[str], folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -135,15 +142,17 @@ def stage_mounts(
     *,
     fixed: Collection[str] = (),
     own_cgroup: bool = False,
-    lifeline: bool = True,
 ) -> dict[str, Path]:
     """Fill `folder`, and return all that is to be mounted read-only, by path inside."""
-    points = mount_points(sandbox)
+    points, home = mount_points(sandbox), layout.sealed_home(sandbox.job)
+    sealed = _seal_home(sandbox, home, folder / "home") if home else []
     files = stage_files(
-        sandbox, links=points, fixed=fixed, own_cgroup=own_cgroup, lifeline=lifeline
+        sandbox, links=points, fixed={*fixed, *sealed}, own_cgroup=own_cgroup, lifeline=True
     )
-    write_stage(sandbox, files, folder / "run")
+    write_files(files, executable_names(sandbox), folder / "run")
     mounts = {layout.STAGE: folder / "run"}
+    if home:
+        mounts[home] = folder / "home"
     if environment:
         venv = folder / "venv"
         write_venv(
@@ -159,6 +168,28 @@ def stage_mounts(
         if path in fixed:
             mounts[path] = folder / "run" / name
     return mounts
+
+
+def _seal_home(sandbox: Sandbox, home: str, folder: Path) -> list[str]:
+    """Lay out here what the agent could not write there; the paths that this settles."""
+    job, points = sandbox.job, mount_points(sandbox)
+    left_open = layout.open_in_sealed_home(job)
+    paths = [
+        path
+        for path in (*job.files, *sandbox.mounts)
+        if layout.is_below(path, home) and not any(layout.is_below(path, cwd) for cwd in left_open)
+    ]
+    for inner in (home, *left_open, *map(os.path.dirname, paths)):
+        (folder / os.path.relpath(inner, home)).mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        own = folder / os.path.relpath(path, home)
+        if path in job.files:
+            own.write_bytes(job.files[path])
+            own.chmod(0o755 if path in job.executables else 0o644)
+        else:
+            own.symlink_to(points[path])
+    _open_to_all(folder)
+    return paths
 
 
 def agent_command(sandbox: Sandbox, *, shell: bool = False) -> list[str]:

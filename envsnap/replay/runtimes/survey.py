@@ -1,8 +1,15 @@
 """What an image holds, as far as a replay needs to know. The image answers, so trust it little."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from envsnap.model.record import Record
+from envsnap.replay.cache import recall, remember
+from envsnap.replay.errors import CannotRun
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes.images import Image, missing_compiler_rows
+from envsnap.replay.runtimes.interface import Sandbox, Sink
+from envsnap.replay.runtimes.layout import Layout, folders_in_question, plan_layout
+from envsnap.text import one_line
 
 _SCRIPT = """
 { command -v cc || command -v gcc || command -v clang; } >/dev/null || echo no-compiler
@@ -13,22 +20,38 @@ for folder; do
 done
 echo surveyed
 """
-MOST_BYTES = 2**16
+_MOST_BYTES = 2**16
 
 
 class Survey(Record, frozen=True):
     has_compiler: bool = True
     occupied: frozenset[str] = frozenset()  # Folders that an empty one must not cover.
 
+    def layout(self, sandbox: Sandbox) -> Layout:
+        return plan_layout(sandbox, self.occupied.__contains__)
 
-def survey_command(folders: Sequence[str]) -> list[str]:
-    return ["/bin/sh", "-c", _SCRIPT, "survey", *folders]
 
-
-def read_survey(output: bytes, folders: Sequence[str]) -> Survey | None:
-    """None if the script did not run."""
-    words = set(output.decode(errors="replace").split())
+def survey(
+    sandbox: Sandbox, image: str, identity: object, execute: Callable[[list[str], Sink], object]
+) -> Survey:
+    """`execute` runs a command in the image, whose content `identity` stands for."""
+    folders = folders_in_question(sandbox)
+    question = ("survey", identity, folders)
+    if known := recall(question, Survey):
+        return known
+    output = bytearray()
+    execute(
+        ["/bin/sh", "-c", _SCRIPT, "survey", *folders],
+        lambda data: output.extend(data[: _MOST_BYTES - len(output)]),
+    )
+    said = output.decode(errors="replace")
+    words = set(said.split())
     if "surveyed" not in words:
-        return None
+        raise CannotRun(f"cannot start {image}: {one_line(said, 600)}", "Try --runtime venv.")
     occupied = (folder for number, folder in enumerate(folders) if f"occupied-{number}" in words)
-    return Survey("no-compiler" not in words, frozenset(occupied))
+    return remember(question, Survey("no-compiler" not in words, frozenset(occupied)))
+
+
+def image_rows(sandbox: Sandbox, image: Image, found: Survey) -> list[Row]:
+    lacking = [] if found.has_compiler else missing_compiler_rows(sandbox.system, "this image")
+    return [*image.rows, *lacking, *found.layout(sandbox).rows()]

@@ -3,7 +3,7 @@
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,18 +16,19 @@ from envsnap.replay.options import ReplayOptions
 from envsnap.replay.progress import Progress
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes import bubblewrap, layout
-from envsnap.replay.runtimes.devices import chosen_gpus, is_amd
+from envsnap.replay.runtimes.devices import visibility
 from envsnap.replay.runtimes.images import missing_compiler_rows
-from envsnap.replay.runtimes.interface import Ended, Sandbox
+from envsnap.replay.runtimes.interface import Ended, Sandbox, Sink
 from envsnap.replay.runtimes.process import GRACE_SECONDS, on_terminal, stream, terminable
 from envsnap.replay.runtimes.reroot import Unrooting, rerooted
 from envsnap.replay.runtimes.stage import (
     AGENT_FLAGS,
     agent_command,
+    executable_names,
     private_folder,
     stage_files,
     stage_mounts,
-    write_stage,
+    write_files,
 )
 from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
 from envsnap.text import human_size
@@ -54,7 +55,7 @@ class Venv:
         return bubblewrap.trouble()
 
     def rows(self, sandbox: Sandbox) -> list[Row]:
-        layout.job_paths(sandbox)
+        layout.check_paths(sandbox)
         rows = [Row("system.os", sandbox.system.os, _this_system(), "venv uses this machine's")]
         if sandbox.image:
             rows.append(Row("image", sandbox.image, None, "venv runs no image"))
@@ -71,7 +72,7 @@ class Venv:
             why = f"{self._unsandboxed}, so the bundle's code runs with your rights and network"
             return [
                 Row("sandbox", None, "none", why, attention=True, needs="no-sandbox"),
-                Row("sandbox.shm", shm, "this machine's", "neither it nor the disk is capped"),
+                Row("sandbox.shm", shm, "this machine's", "it cannot be given a size"),
             ]
         rows = [Row("sandbox", None, "bubblewrap")]
         if sandbox.network:
@@ -87,11 +88,10 @@ class Venv:
             advice = "Use --runtime podman, docker or apptainer."
             raise CannotRun("the venv runtime cannot run the recorded image", advice)
 
-    def run(
-        self, sandbox: Sandbox, environment: Environment | None, sink: Callable[[bytes], None]
-    ) -> Ended:
-        watchdog, seconds = Watchdog(sandbox.limits), sandbox.job.timeout + GRACE_SECONDS
+    def run(self, sandbox: Sandbox, environment: Environment | None, sink: Sink) -> Ended:
+        seconds = sandbox.job.timeout + GRACE_SECONDS
         with self._launch(sandbox, environment, shell=False) as launch:
+            watchdog = Watchdog(sandbox.limits, Path(launch.root) if launch.root else None)
             unrooting = Unrooting(launch.root, sink) if launch.root else None
             ended = stream(
                 launch.argv, unrooting or sink, seconds=seconds, env=launch.env, watch=watchdog
@@ -110,7 +110,7 @@ class Venv:
     ) -> Iterator[_Launch]:
         self.prepare(sandbox, Progress())
         assert environment
-        layout.job_paths(sandbox)
+        layout.check_paths(sandbox)
         env = {"PATH": _SYSTEM_PATH, "LANG": "C.UTF-8"}
         with terminable(), private_folder() as folder:
             if self._unsandboxed:
@@ -130,15 +130,11 @@ def _in_the_open(
     python_at, site_at = str(environment.python_dir), str(environment.site_dir)
     write_venv(environment, venv, seen_at=str(venv), python_at=python_at, site_at=site_at)
     links = {path: str(source.resolve()) for path, source in moved.mounts.items()}
-    write_stage(moved, stage_files(moved, links=links, venv=str(venv), lifeline=True), stage)
+    files = stage_files(moved, links=links, venv=str(venv), lifeline=True)
+    write_files(files, executable_names(moved), stage)
     os.makedirs(f"{root}/tmp")
-    visible = "ROCR_VISIBLE_DEVICES" if is_amd(sandbox) else "CUDA_VISIBLE_DEVICES"
-    own = {
-        "TMPDIR": f"{root}/tmp",
-        "PYTHONDONTWRITEBYTECODE": "1",  # Nothing stops it from writing into the shared cache.
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        visible: ",".join(gpu.partition(":")[0] for gpu in chosen_gpus(sandbox)),
-    }
+    # Nothing stops it from writing bytecode into the shared cache.
+    own = {"TMPDIR": f"{root}/tmp", "PYTHONDONTWRITEBYTECODE": "1", **visibility(sandbox)}
     argv = [f"{python_at}/bin/python3", *AGENT_FLAGS, str(stage), *(["--shell"] if shell else [])]
     return _Launch(argv, env | own, root)
 

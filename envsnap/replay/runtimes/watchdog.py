@@ -1,11 +1,13 @@
-"""Memory and process limits where no cgroup can be had. It looks from outside, and kills."""
+"""Memory, process and disk limits where no cgroup can be had. It looks from outside, and kills."""
 
 import signal
 import time
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from envsnap.portable.agent_processes import descendants, kill_descendants, send_signal, status
+from envsnap.replay.cache import file_stats
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes.interface import Ended, Limits
 from envsnap.text import human_size
@@ -14,8 +16,10 @@ _INTERVAL = 0.1
 
 
 class Watchdog:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    """`scratch` is a folder of this machine that the run writes to."""
+
+    def __init__(self, limits: Limits, scratch: Path | None = None) -> None:
+        self._limits, self._scratch = limits, scratch
         self._next = 0.0
         self._oom_killed = False
         self._problem: str | None = None
@@ -28,6 +32,9 @@ class Watchdog:
         if sum(int(fact.get("Threads", 0)) for fact in facts.values()) > self._limits.pids:
             self._problem = f"the run went over its limit of {self._limits.pids} processes"
             kill_descendants(client)
+        elif self._scratch and _stored_bytes(self._scratch) > self._limits.disk_bytes:
+            self._problem = f"the run wrote more than {human_size(self._limits.disk_bytes)} to disk"
+            kill_descendants(client)
         elif sum(map(_resident, facts.values())) > self._limits.memory_bytes:
             shares = {pid: _share(pid) or _resident(fact) for pid, fact in facts.items()}
             if sum(shares.values()) > self._limits.memory_bytes:
@@ -38,6 +45,10 @@ class Watchdog:
 
     def explain(self, ended: Ended) -> Ended:
         return replace(ended, oom_killed=self._oom_killed, problem=self._problem)
+
+
+def _stored_bytes(folder: Path) -> int:
+    return sum(512 * stat.st_blocks for stat in file_stats(folder))
 
 
 def _resident(facts: dict[str, str]) -> int:

@@ -1,0 +1,1 @@
+"""Files that replay a bundle without envsnap."""

@@ -1,0 +1,197 @@
+"""apptainer, as clusters run it: without root, without a daemon, often without a network."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envsnap.probes.gpu import probe_gpu
+from envsnap.replay import cache
+from envsnap.replay.environment.spec import Environment
+from envsnap.replay.errors import CannotRun, Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
+from envsnap.replay.row import Row
+from envsnap.replay.runtimes import layout
+from envsnap.replay.runtimes.devices import is_amd, visibility
+from envsnap.replay.runtimes.engine import bind_option
+from envsnap.replay.runtimes.images import Image, choose_image
+from envsnap.replay.runtimes.interface import Ended, Sandbox, Sink
+from envsnap.replay.runtimes.process import GRACE_SECONDS, checked, on_terminal, stream, terminable
+from envsnap.replay.runtimes.stage import agent_command, private_folder, stage_mounts
+from envsnap.replay.runtimes.survey import Survey, image_rows, survey
+from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
+from envsnap.text import human_size
+
+# By default it mounts HOME, the working directory, and whatever the site has configured.
+CONTAINED = (
+    *("--quiet", "exec", "--containall", "--no-eval", "--no-init", "--no-umask", "--no-home"),
+    *("--no-mount=home,cwd,hostfs,bind-paths,tmp", f"--hostname={layout.HOSTNAME}", "--pwd=/"),
+)
+OFFLINE = ("--net", "--network=none")
+_PULL_SECONDS = 7200
+
+
+class Apptainer:
+    name = "apptainer"
+    remote = False
+    runs_images = True
+
+    def __init__(self, options: ReplayOptions) -> None:
+        self._options = options
+
+    def rows(self, sandbox: Sandbox) -> list[Row]:
+        image = choose_image(sandbox, self._options, layered=False)
+        at_hand = image.own and os.path.isdir(image.reference) and shutil.which(self.name)
+        found = _survey(sandbox, image, Path(image.reference)) if at_hand else Survey()
+        shm = human_size(sandbox.limits.shm_bytes)
+        rows = [*image_rows(sandbox, image, found), *watched_rows(sandbox.limits)]
+        rows.append(Row("sandbox.shm", shm, "half of the memory", "apptainer cannot size it"))
+        if sandbox.limits.cpus:
+            why = "ask the scheduler for as many CPUs"
+            rows.append(Row("box.cgroup.cpu_quota", f"{sandbox.limits.cpus:g}", None, why))
+        if sandbox.network:
+            why = "apptainer shares this machine's network, services on localhost included"
+            rows.append(Row("sandbox.network", None, "the host's", why, attention=True))
+        if os.getuid() == 0:
+            why = "apptainer runs as whoever starts it, so start it as another user"
+            rows.append(Row("sandbox.user", None, "root", why, attention=True, needs="root"))
+        return rows + _gpu_rows(sandbox)
+
+    def prepare(self, sandbox: Sandbox, progress: Progress) -> None:
+        image = choose_image(sandbox, self._options, layered=False)
+        with _unpacked(image, progress) as system:
+            _survey(sandbox, image, system)
+
+    def run(self, sandbox: Sandbox, environment: Environment | None, sink: Sink) -> Ended:
+        with self._launch(sandbox, environment, shell=False) as (argv, scratch):
+            watchdog = Watchdog(sandbox.limits, scratch)
+            seconds = sandbox.job.timeout + GRACE_SECONDS
+            ended = stream(argv, sink, seconds=seconds, env=_client_env(), watch=watchdog)
+        digest = (sandbox.image or "").partition("@")[2] or None
+        return replace(watchdog.explain(ended), image_digest=digest)
+
+    def shell(self, sandbox: Sandbox, environment: Environment | None) -> int:
+        with self._launch(sandbox, environment, shell=True) as (argv, _):
+            return on_terminal(argv, _client_env())
+
+    @contextmanager
+    def _launch(
+        self, sandbox: Sandbox, environment: Environment | None, *, shell: bool
+    ) -> Iterator[tuple[list[str], Path]]:
+        _keep_to_grant(sandbox)
+        image = choose_image(sandbox, self._options, layered=False)
+        job = replace(sandbox.job, env=sandbox.job.env | visibility(sandbox))
+        sandbox = replace(sandbox, job=job)
+        with terminable(), _unpacked(image, Progress()) as system, private_folder() as folder:
+            places = _survey(sandbox, image, system).layout(sandbox)
+            mounts = stage_mounts(sandbox, environment, folder, fixed=places.fixed)
+            (folder / "hosts").write_text(layout.HOSTS)
+            (folder / "empty").mkdir()
+            # The host's /sys is mounted writable, and its cgroups may be the user's own.
+            mounts = {"/etc/hosts": folder / "hosts", "/sys/fs/cgroup": folder / "empty"} | mounts
+            scratch = {path: folder / f"scratch/{n}" for n, path in enumerate(places.writable)}
+            for made in scratch.values():
+                made.mkdir(parents=True)
+            options = [*CONTAINED, *(() if sandbox.network else OFFLINE), *gpu_flag(sandbox)]
+            options += _binds(mounts, scratch)
+            command = agent_command(sandbox, shell=shell)
+            yield [self.name, *options, str(system), *command], folder / "scratch"
+
+
+def gpu_flag(sandbox: Sandbox) -> list[str]:
+    return ["--rocm" if is_amd(sandbox) else "--nv"] if sandbox.gpus else []
+
+
+def _binds(read_only: Mapping[str, Path], writable: Mapping[str, Path]) -> list[str]:
+    """In order, since a mount hides what was mounted below it earlier."""
+    mounts = sorted({**read_only, **writable}.items())
+    return [bind_option(source, inside, writable=inside in writable) for inside, source in mounts]
+
+
+def _client_env() -> dict[str, str]:
+    """APPTAINER_BIND and its like, which sites set, would open the sandbox."""
+    kept = ("PATH", "HOME", "TERM", "TMPDIR")
+    return {name: os.environ[name] for name in kept if name in os.environ}
+
+
+def _survey(sandbox: Sandbox, image: Image, system: Path) -> Survey:
+    def execute(command: list[str], sink: Sink) -> Ended:
+        argv = ["apptainer", *CONTAINED, *OFFLINE, str(system.resolve()), *command]
+        return stream(argv, sink, seconds=GRACE_SECONDS, env=_client_env())
+
+    identity = (str(system.resolve()), system.stat().st_mtime_ns)
+    return survey(sandbox, f"{image.reference} in apptainer", identity, execute)
+
+
+def source_of(image: Image) -> str:
+    """What `apptainer build` takes. Only the maintainer can name a file or another transport."""
+    if image.own and os.path.exists(image.reference):
+        return os.path.abspath(image.reference)
+    transports = ("docker-archive:", "docker-daemon:", "oci-archive:")
+    spelt_out = image.own and ("://" in image.reference or image.reference.startswith(transports))
+    name, at, digest = image.reference.partition("@")
+    folder, slash, last = name.rpartition("/")
+    # It refuses a tag beside a digest.
+    untagged = folder + slash + last.partition(":")[0] + at + digest
+    return image.reference if spelt_out else f"docker://{untagged if digest else name}"
+
+
+@contextmanager
+def _unpacked(image: Image, progress: Progress) -> Iterator[Path]:
+    """The image as a folder, which needs neither FUSE nor a set-uid helper to run."""
+    if shutil.which("apptainer") is None:
+        raise CannotRun("apptainer is not installed", "On a cluster, try `module load apptainer`.")
+    source = source_of(image)
+    if os.path.isdir(source):
+        yield Path(source)
+        return
+
+    def fill(folder: Path) -> None:
+        advice = "On a node with no network, run the same command with --prepare on one that has."
+        build = ["apptainer", "build", "--sandbox", "--fix-perms", "--disable-cache"]
+        with progress.step(f"Unpacking {image.reference}"):
+            build += [f"--tmpdir={folder}", str(folder / "system"), source]
+            checked(build, f"cannot get {image.reference}", advice, timeout=_PULL_SECONDS)
+
+    changed = os.stat(source).st_mtime_ns if os.path.isfile(source) else None
+    with cache.stored("images", cache.digest(source, changed), fill, image.reference) as folder:
+        yield folder / "system"
+
+
+def _under_slurm() -> bool:
+    return "SLURM_JOB_ID" in os.environ
+
+
+def _granted() -> set[str]:
+    """Slurm names a job's GPUs in these variables, and sets neither if it granted none."""
+    if not (os.environ.keys() & {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}):
+        return set()
+    return {str(index) for index in probe_gpu(dict(os.environ))[0].visible or ()}
+
+
+def _chosen(sandbox: Sandbox) -> set[str]:
+    return {gpu.partition(":")[0] for gpu in sandbox.gpus}
+
+
+def _keep_to_grant(sandbox: Sandbox) -> None:
+    if sandbox.gpus and _under_slurm() and (others := _chosen(sandbox) - _granted()):
+        what = f"Slurm did not grant GPU {', '.join(sorted(others))} to this job"
+        raise Refused(what, "Ask for GPUs with `srun --gpus=N`, or pass `--gpus none`.")
+
+
+def _gpu_rows(sandbox: Sandbox) -> list[Row]:
+    if not sandbox.gpus:
+        return []
+    _keep_to_grant(sandbox)
+    # Where Slurm confines devices, the driver shows no others.
+    reachable = {str(device.index) for device in probe_gpu(dict(os.environ))[0].devices}
+    others = reachable - _chosen(sandbox) - (_granted() if _under_slurm() else set())
+    if not others:
+        return []
+    why = "apptainer passes every GPU's device on, and only a variable keeps the run to its own"
+    also = f"also GPU {', '.join(sorted(others))}"
+    return [Row("sandbox.gpus", None, also, why, attention=True, needs="no-sandbox")]

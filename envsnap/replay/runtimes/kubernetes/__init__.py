@@ -1,0 +1,1 @@
+"""A replay as a Kubernetes Job."""
