@@ -1,6 +1,7 @@
 """This machine's environment, as a recording in which no command was run."""
 
 import os
+import threading
 import time
 
 from envsnap.engines.variables import is_recorded
@@ -10,24 +11,32 @@ from envsnap.model.run import Command, Engine
 from envsnap.model.snapshot import Recording, Snapshot
 from envsnap.probes.machine import probe_machine
 from envsnap.probes.target import Target, default_python, is_python, named_python
-from envsnap.redact.identity import Identity
-from envsnap.redact.redactor import Redactor
+from envsnap.supervise.inherit import users_environment
 from envsnap.version import __version__
+
+_ADVICE = "Give the path of a Python 3.8 or later, or of a virtual environment."
 
 
 def collect(python: str | None = None) -> Recording:
     """Redacted. `python` is an interpreter or its environment's folder; by default vLLM's."""
-    env, cwd = dict(os.environ), _working_directory()
+    env, cwd = users_environment(), _working_directory()
     chosen = named_python(python, env, cwd) if python else default_python(env, cwd)
     if python and chosen is None:
-        advice = "Give the path of an interpreter, or of a virtual environment."
-        raise EnvsnapError(f"there is no Python at {python}", advice)
+        raise EnvsnapError(f"there is no Python at {python}", _ADVICE)
     script_dir = None if env.get("PYTHONSAFEPATH") else cwd  # As under `python -m`.
-    machine = probe_machine(Target(chosen, env, cwd, script_dir=script_dir))
+    target = Target(chosen, env, cwd, script_dir=script_dir)
+    probed: list[Machine] = []
+    probing = threading.Thread(target=lambda: probed.append(probe_machine(target)), daemon=True)
+    probing.start()
+    # Imported while the target's Python is at work, which takes about as long.
+    from envsnap.redact.identity import Identity
+    from envsnap.redact.redactor import Redactor
+
+    redactor = Redactor(environ=env, identity=Identity.of_this_machine())
+    probing.join()
+    (machine,) = probed
     if python and machine.python.version is None and not is_python(chosen or ""):
-        raise EnvsnapError(
-            f"{python} is not a Python 3.8 or later", machine.unavailable.get("python.version", "")
-        )
+        raise EnvsnapError(f"{python} does not answer as a Python does", _ADVICE)
     recorded = {name: value for name, value in sorted(env.items()) if is_recorded(name)}
     snapshot = Snapshot(
         origin="collect",
@@ -37,7 +46,6 @@ def collect(python: str | None = None) -> Recording:
         engine=_engine(machine),
         machines=(machine,),
     )
-    redactor = Redactor(environ=env, identity=Identity.of_this_machine())
     return redactor.recording(Recording(snapshot))
 
 

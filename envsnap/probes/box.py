@@ -41,7 +41,7 @@ def box_part(scene: Scene) -> Part:
     part = Part()
     status = scene.process_tree.fields(f"{scene.process}/status", ":")
     kernel = tree.text("/proc/sys/kernel/osrelease") or scene.subject("kernel").get("kernel", "")
-    caches = {key[6:]: value for key, value in facts.items() if key.startswith("cache.")}
+    caches = {key[6:]: value for key, value in sorted(facts.items()) if key.startswith("cache.")}
     pod = "KUBERNETES_SERVICE_HOST" in env or tree.exists("/var/run/secrets/kubernetes.io")
     box = part.fields["box"] = Box(
         container=_container(scene, pod, part),

@@ -21,13 +21,27 @@ def _matrix(cells: list[list[str]]) -> Matrix:
     return tuple(map(tuple, cells)) if known else ()
 
 
-def topology(devices: Sequence[GpuDevice], said: Facts) -> Matrix:
-    def cell(a: GpuDevice, b: GpuDevice) -> str:
-        if links := _links(a, b.pci_address) + min(_links(a, "switch"), _links(b, "switch")):
-            return f"NV{links}"
-        return _ANCESTORS.get(said.get(f"{a.index}.{b.index}.ancestor", -1), "?")
+def topology(devices: Sequence[GpuDevice], said: Facts) -> tuple[Matrix, str | None]:
+    """The matrix, and what had to be assumed."""
+    addresses = {device.pci_address for device in devices} - {None}
+    assumed = []
 
-    return _matrix([["X" if a is b else cell(a, b) for b in devices] for a in devices])
+    def outward(device: GpuDevice) -> int:
+        """Its links to no GPU in sight. An older driver does not say that they reach a switch."""
+        return sum(link.active and link.peer not in addresses for link in device.nvlinks)
+
+    def cell(a: GpuDevice, b: GpuDevice) -> str:
+        links = _links(a, b.pci_address) + min(_links(a, "switch"), _links(b, "switch"))
+        linked = said.get(f"{a.index}.{b.index}.linked")
+        if not links and linked is not False:
+            links = min(outward(a), outward(b))
+            assumed.append(links and linked is None)
+        ancestor = said.get(f"{a.index}.{b.index}.ancestor", -1)
+        return f"NV{links}" if links else _ANCESTORS.get(ancestor, "?")
+
+    matrix = _matrix([["X" if a is b else cell(a, b) for b in devices] for a in devices])
+    doubt = "the driver does not say where the NVLinks lead, so a common switch is assumed"
+    return matrix, doubt if any(assumed) else None
 
 
 def peer_access(devices: Sequence[GpuDevice], said: Facts) -> Matrix:

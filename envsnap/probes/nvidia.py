@@ -45,7 +45,8 @@ def nvidia_part(scene: Scene) -> Part:
             dict.fromkeys(fields, reason),
         )
     devices = tuple(_device(scene, said, index) for index in range(said["count"]))
-    visible, doubt = visible_devices(devices, scene.env)
+    visible, visible_doubt = visible_devices(devices, scene.env)
+    matrix, matrix_doubt = topology(devices, said)
     cuda = said.get("driver_cuda_version")
     gpu = Gpu(
         vendor="nvidia",
@@ -53,11 +54,13 @@ def nvidia_part(scene: Scene) -> Part:
         driver_cuda_version=f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
         devices=devices,
         visible=visible,
-        topology=topology(devices, said),
+        topology=matrix,
         p2p=peer_access(devices, said),
         xid_errors=tuple(said.get("xids", ())),
     )
-    return Part({"gpu": gpu}, _unavailable(gpu, said), {"gpu.visible": doubt} if doubt else {})
+    doubts = {"gpu.visible": visible_doubt, "gpu.topology": matrix_doubt}
+    inferred = {field: doubt for field, doubt in doubts.items() if doubt}
+    return Part({"gpu": gpu}, _unavailable(gpu, said), inferred)
 
 
 def _cut_short(said: Facts) -> str | None:

@@ -12,14 +12,12 @@ def system_part(scene: Scene) -> Part:
     found = next(filter(None, (scene.tree.fields(path, "=") for path in FILES)), {})
     release = {name: value.strip("\"'") for name, value in found.items()}
     kernel, tools = scene.subject("kernel"), scene.subject("tools")
-    name = release.get("PRETTY_NAME") or release.get("NAME")
-    architecture = kernel.get("architecture")
     system = System(
-        os=f"{name} ({architecture})" if name and architecture else name or kernel.get("os"),
+        os=release.get("PRETTY_NAME") or release.get("NAME") or kernel.get("os"),
         os_id=release.get("ID"),
         os_version=release.get("VERSION_ID"),
         kernel=kernel.get("kernel"),
-        architecture=architecture,
+        architecture=kernel.get("architecture"),
         libc=kernel.get("libc") or None,
         compilers={program: tools[program] for program in _COMPILERS if program in tools},
     )

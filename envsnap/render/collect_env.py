@@ -57,7 +57,7 @@ def _system(machine: Machine) -> list[str]:
     system = machine.system
     return _fields(
         {
-            "OS": system.os,
+            "OS": system.os and f"{system.os} ({system.architecture})",
             "GCC version": system.compilers.get("gcc"),
             "Clang version": system.compilers.get("clang"),
             "CMake version": system.compilers.get("cmake"),

@@ -11,7 +11,7 @@ from envsnap.render.section import Line, joined, ranges
 from envsnap.render.topology import topology_section
 from envsnap.text import human_size
 
-_SAID_ABOVE = ("engine", "torch", "OS", "GPUs", "packages")
+_SAID_ABOVE = ("engine", "torch", "OS", "GPUs", "packages", "CPU")
 
 
 def extra_facts(snapshot: Snapshot) -> list[Line]:
@@ -27,6 +27,7 @@ def extra_facts(snapshot: Snapshot) -> list[Line]:
         "torch kernels": " ".join(machine.torch.architectures),
         "visible GPUs": joined(*map(str, machine.gpu.visible or ())),
         "GPU faults": joined(*machine.gpu.xid_errors),
+        "memory": machine.memory.total_bytes and human_size(machine.memory.total_bytes),
         "free space": joined(_free("/dev/shm", box.shm), _free("disk", box.disk), by="; "),
         "ulimits": joined(*(f"{n} {v}" for n, v in box.ulimits.items() if v >= 0)),
         "rights": _rights(box),

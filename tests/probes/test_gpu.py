@@ -79,6 +79,12 @@ def test_bridges_dead_links_and_pcie_paths(probe):
     assert gpu.topology[3] == ("SYS", "SYS", "NV16", "X")
 
 
+def test_an_old_driver_does_not_say_that_links_reach_a_switch(probe):
+    gpu, _ = probe(StandIn((A100._replace(links=12),) * 2, "470.82.01", 11040))
+    assert gpu.devices[0].nvlinks[0].peer is None
+    assert gpu.topology == (("X", "NV12"), ("NV12", "X"))
+
+
 def test_throttling_retired_pages_other_processes_and_xids(probe):
     log = "4,9,1,-;NVRM: Xid (PCI:0000:18:00): 48, pid=7, name=private, double bit error\n"
     tired = StandIn((L4._replace(throttling=0x44, used_mib=900),))
@@ -104,7 +110,7 @@ def test_a_mismatch_names_both_versions(probe):
 
 
 def test_r14_a_call_that_hangs_costs_a_bounded_wait_and_only_what_follows_it(probe):
-    gpu, unavailable = probe("hang", patience=5)
+    gpu, unavailable = probe("hang")
     assert [(d.name, d.ecc_uncorrected) for d in gpu.devices] == [(H100.name, None), (H100.name, 0)]
     assert "nvmlDeviceGetTotalEccErrors did not return" in unavailable["gpu.devices.0.state"]
 

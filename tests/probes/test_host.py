@@ -40,7 +40,7 @@ def test_an_empty_tree_gives_reasons_and_none_of_this_machines_facts(tmp_path):
 def test_an_absolute_link_stays_inside_the_root(tmp_path):
     release = 'PRETTY_NAME="Ubuntu 22.04.5 LTS"\nID=ubuntu\nVERSION_ID="22.04"\n'
     system = probe_tree(tmp_path, {"etc/os-release": Path("/etc/real"), "etc/real": release}).system
-    assert system.os == f"Ubuntu 22.04.5 LTS ({os.uname().machine})"
+    assert system.os == "Ubuntu 22.04.5 LTS"
     assert (system.os_id, system.os_version) == ("ubuntu", "22.04")
 
 

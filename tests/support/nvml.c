@@ -120,7 +120,8 @@ GET(NvLinkState, unsigned link, nvmlEnableState_t *state) {
     GIVE(state, link < d->links - d->dead_links ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED);
 }
 GET(NvLinkRemoteDeviceType, unsigned link, nvmlIntNvLinkDeviceType_t *type) {
-    ENTER; GIVE(type, d->bridged_to < 0 ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU);
+    ENTER; NEED(CUDA >= 12000);
+    GIVE(type, d->bridged_to < 0 ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU);
 }
 GET(NvLinkRemotePciInfo_v2, unsigned link, nvmlPciInfo_t *pci) {
     ENTER; NEED(d->bridged_to >= 0);
@@ -145,5 +146,7 @@ GET(TopologyCommonAncestor, nvmlDevice_t other, nvmlGpuTopologyLevel_t *level) {
     GIVE(level, d->node == other->node ? NVML_TOPOLOGY_NODE : NVML_TOPOLOGY_SYSTEM);
 }
 GET(P2PStatus, nvmlDevice_t other, nvmlGpuP2PCapsIndex_t what, nvmlGpuP2PStatus_t *status) {
-    ENTER; GIVE(status, d->datacenter ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_CHIPSET_NOT_SUPPORTED);
+    ENTER;
+    int linked = d->bridged_to < 0 ? d->links && other->links && other->bridged_to < 0 : other == &gpus[d->bridged_to];
+    GIVE(status, (what == NVML_P2P_CAPS_INDEX_NVLINK ? linked : d->datacenter) ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_CHIPSET_NOT_SUPPORTED);
 }

@@ -109,7 +109,11 @@ def run(argv: Sequence[str], seconds: float, data: bytes = b"", **options: Any) 
     except (OSError, ValueError) as error:
         return Ran(b"", f"could not be started: {getattr(error, 'strerror', error)}")
     try:
-        return exchange(child, data, seconds)
+        ran = exchange(child, data, seconds)
+        if ran.problem is None:  # A launcher needs a moment to tidy up.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(3)
+        return ran
     finally:
         stop(child)
 
@@ -142,8 +146,8 @@ def side_by_side(jobs: Mapping[str, Callable[[], object]], seconds: float) -> Fa
         try:
             thread.start()
             threads.append(thread)
-        except RuntimeError as error:  # The limit on processes has been reached.
-            results["!" + name] = describe(error)
+        except RuntimeError:  # The limit on processes has been reached.
+            work(name)
     for thread in threads:
         thread.join(max(0.0, deadline - time.monotonic()))
     done = dict(results)

@@ -6,15 +6,21 @@ import os
 import stat
 
 
-def read_bytes(path: str, limit: int = 4 << 20) -> bytes:
-    """The start of a regular file; empty if it cannot be read."""
+def read_bytes(path: str, limit: int = 4 << 20, until: bytes | None = None) -> bytes:
+    """The start of a regular file, at least up to `until`; empty if it cannot be read."""
+    data = bytearray()
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return b""  # Opening a pipe would wait for ever.
-        with open(path, "rb") as file:
-            return file.read(limit)
+        with open(path, "rb", buffering=0) as file:
+            # In pieces, since Python sets aside as much memory as a read asks for.
+            while piece := file.read(min(limit - len(data), 1 << 15)):
+                data += piece
+                if until and until in piece:
+                    break
     except (OSError, ValueError):
         return b""
+    return bytes(data)
 
 
 def read_text(path: str, limit: int = 4 << 20) -> str:

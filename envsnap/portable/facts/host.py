@@ -22,7 +22,7 @@ def kernel(root: str) -> Facts:
     with contextlib.suppress(ValueError, OSError):  # Only glibc answers this.
         facts["libc"] = (os.confstr("CS_GNU_LIBC_VERSION") or "").replace(" ", "-")
     if platform.system() == "Darwin":
-        facts["os"] = f"macOS {platform.mac_ver()[0]} ({platform.machine()})"
+        facts["os"] = f"macOS {platform.mac_ver()[0]}"
     return facts
 
 

@@ -13,6 +13,7 @@ from . import shipping
 from .shipping import Facts
 
 _LINK_TO_SWITCH = 2
+_READS, _OVER_NVLINK = 0, 2
 _UNCORRECTED, _SINCE_LOAD = 1, 0
 
 
@@ -87,7 +88,7 @@ def report(request: Facts) -> None:
     # A thread for each GPU, so that one that hangs does not hide the others.
     devices = [_thread(_device, driver, index, handle) for index, handle in list(handles.items())]
     pairs = [_thread(_pairs, driver, index, dict(handles)) for index in list(handles)]
-    driver.wait_for(devices + pairs, request["patience"])
+    driver.wait_for(devices + pairs, request["patience"] / 2)  # They are awake by now.
 
 
 def _open(driver: _Driver, handles: dict[int, Any]) -> None:
@@ -150,7 +151,14 @@ def _device(driver: _Driver, index: int, handle: Any) -> None:
 
 
 def _address(pci: Any) -> str:
-    return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+    """As /sys spells it. NVML's domain has eight digits, and its letters are capitals."""
+    text = pci.busId.decode() if isinstance(pci.busId, bytes) else pci.busId
+    domain, _, rest = text.lower().partition(":")
+    return (
+        f"{int(domain, 16):04x}:{rest}"
+        if rest
+        else f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+    )
 
 
 def _slices(driver: _Driver, handle: Any) -> list[Facts]:
@@ -186,8 +194,10 @@ def _pairs(driver: _Driver, index: int, handles: dict[int, Any]) -> None:
         if other != index:
             ancestor = driver.maybe("DeviceGetTopologyCommonAncestor", handles[index], handle)
             driver.say(f"{index}.{other}.ancestor", ancestor)
-            peer_reads = driver.maybe("DeviceGetP2PStatus", handles[index], handle, 0)
+            peer_reads = driver.maybe("DeviceGetP2PStatus", handles[index], handle, _READS)
             driver.say(f"{index}.{other}.p2p", peer_reads)
+            linked = driver.maybe("DeviceGetP2PStatus", handles[index], handle, _OVER_NVLINK)
+            driver.say(f"{index}.{other}.linked", None if linked is None else linked == 0)
 
 
 def sample(request: Facts) -> None:

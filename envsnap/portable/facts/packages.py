@@ -10,8 +10,9 @@ from typing import Iterator
 from .files import modified, names_in, read_bytes, read_text
 from .shipping import Facts
 
-_HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*?)\s*$", re.MULTILINE | re.IGNORECASE)
+_HEADER = re.compile(r"\n(Name|Version|Requires-Dist):(.*)", re.IGNORECASE)
 _PLATFORM_PLUGINS = re.compile(r"^\[vllm\.platform_plugins\]([^\[]*)", re.MULTILINE)
+_ONLY_FOR_EXTRA = re.compile(r"""(?:;| and) *extra *== *['"][^'"]+['"]$""")
 _PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 
 
@@ -78,8 +79,9 @@ def _read(info: str) -> Facts:
         return read_text(os.path.join(info, name)) if name in members else ""
 
     main = next((f"{info}/{name}" for name in ("METADATA", "PKG-INFO") if name in members), info)
-    head = re.split(b"\n\r?\n", read_bytes(main, 1 << 20), maxsplit=1)[0].decode("utf-8", "replace")
-    headers = [(name.lower(), value) for name, value in _HEADER.findall(head)]
+    text = read_bytes(main, until=b"\n\n").replace(b"\r\n", b"\n")
+    head = text.partition(b"\n\n")[0].decode("utf-8", "replace")
+    headers = [(name.lower(), value.strip()) for name, value in _HEADER.findall(f"\n{head}")]
     first = dict(reversed(headers))
     requires = [value for name, value in headers if name == "requires-dist"]
     named = os.path.dirname(info) if info.endswith("EGG-INFO") else info
@@ -120,8 +122,7 @@ def _egg_requirements(text: str) -> list[str]:
 
 def _without_extras(requirements: list[str]) -> list[str]:
     """Most requirements belong to extras, and parsing each of their markers would be slow."""
-    only_for_extra = re.compile(r"""(?:;| and) *extra *== *['"][^'"]+['"]$""")
-    return [line for line in requirements if not only_for_extra.search(line)]
+    return [line for line in requirements if not _ONLY_FOR_EXTRA.search(line)]
 
 
 def _live_copies_first(copies: list[Facts]) -> list[Facts]:
