@@ -107,6 +107,7 @@ def knowledge_section(snapshot: Snapshot) -> Section:
         read = joined(*report.read, report.date and f"dated {report.date}", report.url)
         lines += [Line(read, "read", prose=True)] if read else []
         lines += [Line(what, "missing", "warning", prose=True) for what in report.missing_code[:20]]
+        lines += [Line(what, "left out", prose=True) for what in report.left_out[:20]]
     lines += _by_reason("inferred", machine.inferred | snapshot.inferred)
     lines += _by_reason("missing", machine.unavailable | snapshot.unavailable)
     if dropped := snapshot.log_dropped_bytes:

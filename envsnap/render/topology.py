@@ -138,6 +138,7 @@ def _trouble(devices: Sequence[GpuDevice]) -> list[Line]:
         held = device.memory_held_by_others_bytes
         throttled = [reason for reason in device.throttle_reasons if "idle" not in reason.lower()]
         notes = joined(
+            device.problem,
             device.mig_enabled and f"MIG, {counted(len(device.mig_slices), 'slice')}",
             errors and counted(errors, "uncorrected ECC error"),
             device.retired_pages and counted(device.retired_pages, "retired page"),

@@ -1,0 +1,1 @@
+"""From a server that is running already, or has died, to a recording."""

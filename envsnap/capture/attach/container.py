@@ -1,0 +1,162 @@
+"""`attach --container`: a docker or podman container, running or not."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from envsnap.capture.attach.client import Client, Refused, checked_name
+from envsnap.capture.attach.files import fetch_files
+from envsnap.capture.attach.inside import LEAST_MEMORY, Inside, pythons_for
+from envsnap.capture.attach.inspected import Inspected, inspect_container
+from envsnap.capture.attach.oom import oom_killed
+from envsnap.capture.attach.subject import Subject
+from envsnap.capture.remote import NoAnswer
+from envsnap.errors import EnvsnapError
+from envsnap.model.hardware import Gpu
+from envsnap.model.machine import Machine
+from envsnap.probes.gpu import probe_gpu
+from envsnap.probes.machine import probe_machine
+from envsnap.probes.target import Target
+from envsnap.supervise.stacks import take_stacks
+from envsnap.supervise.tree import all_pids, proc_file, read_process
+
+ENGINES = ("podman", "docker")
+
+
+def attach_container(
+    name: str, engines: Sequence[str] = ENGINES, stall_seconds: float | None = None
+) -> Subject:
+    client, container = _find(checked_name(name, "container"), engines)
+    try:
+        inside = enter(client, container)
+        subject = inside.subject()
+    except NoAnswer as error:
+        subject = from_image(client, container, error.what)
+        subject.lacks(error.what, "metrics", "cuda.loaded_libraries")
+    else:
+        inside.check_server(subject, stall_seconds)
+        why = "its processes cannot be seen from here: run envsnap on its host, as root"
+        subject.stacks = inside.unread_stacks(why)
+    if pids := host_pids(container):
+        subject.stacks = take_stacks(pids, native=subject.ending == "stalled") or subject.stacks
+    try:
+        subject.log = client.log("logs", container.id or name)
+    except Refused as error:
+        subject.lacks(error.what, "log")
+    add_outside_facts(subject, client, container)
+    return subject
+
+
+def enter(client: Client, container: Inspected) -> Inside:
+    limit = container.box.cgroup and container.box.cgroup.memory_limit_bytes
+    if container.id is None or container.pid is None:
+        raise NoAnswer("the container is not running")
+    if container.paused:
+        raise NoAnswer("the container is paused")
+    if limit and limit < LEAST_MEMORY:
+        raise NoAnswer("the container has too little memory to be looked into safely")
+    return Inside((*client.words, "exec", "-i", container.id), container.argv)
+
+
+def host_pids(container: Inspected) -> list[int]:
+    """Oldest first. There are none here if the engine runs on another machine."""
+    if container.id is None or container.pid is None:
+        return []
+    mark = container.id.encode()
+    inside = (pid for pid in all_pids() if mark in proc_file(pid, "cgroup"))
+    processes = [p for p in map(read_process, inside) if p and p.name != "conmon"]
+    return [process.pid for process in sorted(processes, key=lambda p: (p.started, p.pid))]
+
+
+def image_target(client: Client, container: Inspected, python: str) -> Target:
+    """A throwaway container of the same image, offline, with the same volumes read-only."""
+    options = ["--rm", "-i", "--network=none", "--pull=never", "--entrypoint="]
+    options += [f"--user={container.user}"] if container.user else []
+    options += [f"--volume={mount}:ro" for mount in container.mounts]
+    launcher = (*client.words, "run", *options, container.image_id)
+    return Target(python, container.env, container.cwd, launcher=launcher)
+
+
+def from_image(client: Client, container: Inspected, why: str) -> Subject:
+    """For a container that cannot be entered, what its image holds."""
+    subject = Subject(container.argv, container.env, cwd=container.cwd)
+    for python in pythons_for(container.argv):
+        target = image_target(client, container, python)
+        machine = probe_machine(target)
+        if machine.python.version:
+            subject.target = target
+            subject.machine = _without_its_own_box(machine, container, why)
+            fetch_files(subject, [*target.launcher, python])
+            return subject
+    subject.machine = Machine(box=container.box)
+    subject.lacks(f"{why}, and no Python ran in its image", "python.version", "packages")
+    subject.lacks(why, "system.os", "torch.version", "gpu.devices")
+    return subject
+
+
+def add_outside_facts(subject: Subject, client: Client, container: Inspected) -> None:
+    """What only the engine knows: the image, and how the container ended."""
+    killed, box = oom_killed(client, container), subject.machine.box
+    # A container's cgroup is as old as it is, so any kill that it counts is this run's.
+    subject.oom_killed = killed != "no" or bool(box.cgroup and box.cgroup.oom_kills)
+    if killed == "probably":
+        subject.inferred["failure"] = "SIGKILL under a memory limit, and nobody asked it to stop"
+    if container.digest_is_local:
+        why = {"box.container.digest": "the image's id, as no registry has it"}
+        subject.machine = replace(subject.machine, inferred=subject.machine.inferred | why)
+    if container.pid is None:
+        subject.ending = "unknown" if container.exit_code is None else "exited"
+        subject.exit_code, subject.duration_seconds = (
+            container.exit_code,
+            container.duration_seconds,
+        )
+        subject.lacks("the container is not running", "stacks")
+    assert container.box.container
+    record = replace(container.box.container, oom_killed=killed == "yes")
+    subject.with_container(record, container.hostname)
+    subject.other_env = container.env | subject.other_env
+
+
+def _find(name: str, engines: Sequence[str]) -> tuple[Client, Inspected]:
+    refusals = []
+    for engine in filter(shutil.which, engines):
+        client = Client(engine, [engine])
+        try:
+            return client, inspect_container(client, name)
+        except Refused as error:
+            refusals.append(error.what)
+    if not refusals:
+        raise EnvsnapError(f"{' or '.join(engines)} is needed to reach a container, and not found")
+    advice = "\n".join((*refusals, "`docker ps -a` or `podman ps -a` lists those that are left."))
+    raise EnvsnapError(f"cannot find the container {name}", advice)
+
+
+def _without_its_own_box(machine: Machine, container: Inspected, why: str) -> Machine:
+    """The throwaway container had other limits, and no GPUs or network."""
+    recorded = container.box
+    box = replace(
+        machine.box,
+        cgroup=recorded.cgroup,
+        shm=recorded.shm,
+        ulimits=recorded.ulimits,
+        home_writable=None,
+        caches={},
+    )
+    unavailable = {k: v for k, v in machine.unavailable.items() if not k.startswith(("gpu", "nic"))}
+    inferred = {"packages": f"those of its image, without any installed later: {why}"}
+    gpu, _ = probe_gpu(dict(os.environ))
+    if gpu.devices:
+        gpu = replace(gpu, visible=None)
+        inferred["gpu.devices"] = "this machine's, of which the container may have had only some"
+    elif gpu.visible != ():
+        gpu, unavailable["gpu.devices"] = Gpu(), why
+    return replace(
+        machine,
+        box=box,
+        gpu=gpu,
+        nics=(),
+        unavailable=unavailable,
+        inferred=machine.inferred | inferred,
+    )

@@ -1,0 +1,58 @@
+"""The small files that a server's command names, from this machine or out of a container."""
+
+import posixpath
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from envsnap.capture.attach.subject import Subject
+from envsnap.capture.imports import imported_files
+from envsnap.capture.included import LARGEST_FILE, MOST_FILES, Included, read_invocation
+from envsnap.capture.private import private_name
+from envsnap.capture.remote import NoAnswer, call
+
+# A script, what it imports, and what that imports. Each is a trip into the container.
+_ROUNDS = 3
+
+
+def add_files(subject: Subject, root: Path) -> None:
+    cwd = subject.cwd or "/"
+    subject.invocation = read_invocation(subject.argv, cwd, root)
+    subject.included = Included(cwd, root, [package.name for package in subject.machine.packages])
+    subject.included.add_command(subject.argv)
+
+
+def fetch_files(subject: Subject, python: Sequence[str]) -> None:
+    """Through a private copy, so that the same rules choose them as in a capture."""
+    with tempfile.TemporaryDirectory(prefix="envsnap-") as folder:
+        root, asked = Path(folder), set[str]()
+        for _ in range(_ROUNDS):
+            wanted = sorted(set(_candidates(subject, root, asked)) - asked)[:MOST_FILES]
+            asked |= set(wanted)
+            with suppress(NoAnswer, OSError):
+                _copy(python, wanted, root)
+        add_files(subject, root)
+
+
+def _candidates(subject: Subject, root: Path, asked: set[str]) -> Iterator[str]:
+    cwd = subject.cwd or "/"
+    invocation = read_invocation(subject.argv, cwd, root)
+    yield from (posixpath.normpath(posixpath.join(cwd, name)) for name in invocation.files)
+    script_dir = posixpath.dirname(posixpath.join(cwd, invocation.script or ""))
+    for path in asked:
+        if path.endswith(".py") and (copy := root / path.lstrip("/")).is_file():
+            folder = posixpath.dirname(path)
+            yield from imported_files(copy.read_bytes(), folder, script_dir, lambda _: True)
+
+
+def _copy(python: Sequence[str], paths: list[str], root: Path) -> None:
+    paths = [path for path in paths if not private_name(path)]
+    found = call([*python, "-I", "-S"], "live.read_files", paths, LARGEST_FILE + 1) if paths else {}
+    for path in paths:
+        if path in found and not private_name(found[path]["real"]):
+            copy = root / path.lstrip("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.touch(0o600 | found[path]["mode"] & stat.S_IXUSR)
+            copy.write_bytes(found[path]["text"].encode("latin-1"))

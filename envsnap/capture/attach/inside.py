@@ -1,0 +1,104 @@
+"""Looking inside a running container through its engine's `exec`. Nothing is installed there."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from envsnap.capture.attach.files import fetch_files
+from envsnap.capture.attach.processes import Seen, family, server_among, started_as
+from envsnap.capture.attach.serving import check_server
+from envsnap.capture.attach.subject import Subject
+from envsnap.capture.remote import NoAnswer, call
+from envsnap.engines.entry import is_python
+from envsnap.model.failure import Stack
+from envsnap.probes.libraries import libraries_among
+from envsnap.probes.machine import probe_machine
+from envsnap.probes.target import Target
+from envsnap.probes.wrappers import python_options
+from envsnap.supervise.stacks import role_from
+
+# Looking inside takes memory from the container, and must not be what kills it.
+LEAST_MEMORY = 128 * 2**20
+
+
+class Inside:
+    """Raises NoAnswer if no Python can be run through `launcher`."""
+
+    def __init__(self, launcher: Sequence[str], argv: Sequence[str]) -> None:
+        self._launcher = tuple(launcher)
+        self._python, processes = self._first_answer(pythons_for(argv))
+        self._members = family(server_among(processes), processes)
+
+    @property
+    def runs_python(self) -> bool:
+        return self._members[0].is_python
+
+    @property
+    def libraries(self) -> set[str]:
+        return libraries_among(path for member in self._members for path in member.libraries)
+
+    def subject(self) -> Subject:
+        server, subject = self._members[0], started_as(self._members)
+        cwd, script_dir, python = server.cwd or "", None, self._python
+        flags: tuple[str, ...] = ()
+        named = server.is_python and not server.is_retitled
+        if named:
+            python = server.path or server.program or python
+            flags, script_dir = python_options(server.argv[1:], subject.env, cwd)
+        subject.target = Target(
+            python,
+            subject.env,
+            cwd,
+            script_dir=script_dir,
+            launcher=self._launcher,
+            python_flags=flags,
+            guessed=None if named else "the first Python on the container's PATH",
+        )
+        subject.machine, subject.libraries = probe_machine(subject.target), self.libraries
+        fetch_files(subject, [*self._launcher, self._python])
+        return subject
+
+    def check_server(self, subject: Subject, stall_seconds: float | None) -> None:
+        def ask(*arguments: object) -> Any:
+            python, seconds = [*self._launcher, self._python, "-I", "-S"], 2 * (stall_seconds or 0)
+            return call(python, "live.ask_server", *arguments, seconds=90 + seconds)
+
+        try:
+            check_server(subject, ask, stall_seconds)
+        except NoAnswer as error:
+            subject.lacks(f"asking from inside {error.what}", "metrics")
+
+    def unread_stacks(self, why: str) -> tuple[Stack, ...]:
+        """The Python processes with their roles and states, though without their threads."""
+        pythons = [member for member in self._members if member.is_python]
+        return tuple(
+            Stack(
+                member.pid,
+                *role_from(member.argv, member.env, index == 0),
+                state="stopped" if member.state == "T" else None,
+                unavailable=why,
+            )
+            for index, member in enumerate(pythons)
+        )
+
+    def _first_answer(self, pythons: Sequence[str]) -> tuple[str, list[Seen]]:
+        problems = []
+        for python in pythons:
+            try:
+                found = call([*self._launcher, python, "-I", "-S"], "live.neighbours")
+            except NoAnswer as error:
+                problems.append(error.what)
+                continue
+            if processes := msgspec.convert(found, list[Seen]):
+                return python, processes
+        raise NoAnswer(f"running a Python inside {(*problems, 'found no process')[0]}")
+
+
+def pythons_for(argv: Sequence[str]) -> list[str]:
+    """The Pythons to try for a container's command, likeliest first."""
+    program = argv[0] if argv else ""
+    beside = program.endswith(("/bin/vllm", "/bin/sglang")) and posixpath.dirname(program)
+    own = program if is_python(program) else beside and f"{beside}/python"
+    return list(dict.fromkeys(filter(None, (own, "python3", "python"))))

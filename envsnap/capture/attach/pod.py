@@ -1,0 +1,118 @@
+"""`attach --pod`: one container of a Kubernetes pod, through the user's own kubectl."""
+
+import shutil
+
+from envsnap.capture.attach.client import Client, Refused, checked_name, full_reference
+from envsnap.capture.attach.inside import LEAST_MEMORY, Inside
+from envsnap.capture.attach.inspected import seconds_at
+from envsnap.capture.attach.pod_spec import Document, choose_container, from_spec, last_ending
+from envsnap.capture.attach.subject import Subject
+from envsnap.capture.remote import NoAnswer
+from envsnap.errors import EnvsnapError
+from envsnap.model.box import Container
+from envsnap.supervise.log import BoundedLog
+
+_INSIDE = ("system.os", "python.version", "torch.version", "packages", "gpu.devices")
+_NO_STACKS = "a pod's stacks can be read only on its node, or by `envsnap attach PID` inside it"
+
+
+def attach_pod(
+    name: str,
+    container_name: str | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    stall_seconds: float | None = None,
+) -> Subject:
+    """After a restart, the run that is recorded is the one that ended."""
+    if not shutil.which("kubectl"):
+        raise EnvsnapError("kubectl is needed to reach a pod, and not found")
+    place, _, name = checked_name(name, "pod").rpartition("/")
+    namespace = namespace or (None if place in ("", "pod", "pods", "po") else place)
+    chosen = {"namespace": namespace, "context": context}
+    client = Client("kubectl", ["kubectl", *(f"--{k}={v}" for k, v in chosen.items() if v)])
+    try:
+        pod = client.document("get", "pod", checked_name(name, "pod"), "-o", "json")
+    except Refused as error:
+        advice = "Check --namespace and --context, and that you may get pods, pods/log and exec."
+        raise EnvsnapError(f"cannot get the pod {name}: {error.what}", advice) from None
+    container, status = choose_container(pod, container_name)
+    where = (name, "-c", container["name"])
+    subject = _look(client, where, from_spec(pod, container), status, stall_seconds)
+    ended = None if subject.ending == "stalled" else last_ending(status)
+    _add_logs(subject, client, where, status, ended)
+    if ended:
+        _add_ending(subject, ended, status)
+    digest = status.get("imageID", "").partition("@")[2] or None
+    image = full_reference(container["image"])
+    subject.with_container(Container("kubernetes", image, digest, subject.oom_killed), name)
+    if why := pod.get("status", {}).get("message"):  # As of an eviction.
+        subject.other_logs["logs/pod-status.log"] = f"{why}\n".encode()
+    return subject
+
+
+def _look(
+    client: Client,
+    where: tuple[str, ...],
+    declared: Subject,
+    status: Document,
+    stall_seconds: float | None,
+) -> Subject:
+    state, cgroup = status.get("state", {}), declared.machine.box.cgroup
+    try:
+        if "running" not in state:
+            declared.ending = "unknown"
+            reason = next(iter(state.values()), {}).get("reason", "not started")
+            raise NoAnswer(f"the container is not running ({reason})")
+        if cgroup and (cgroup.memory_limit_bytes or LEAST_MEMORY) < LEAST_MEMORY:
+            raise NoAnswer("the container has too little memory to be looked into safely")
+        inside = Inside((*client.words, "exec", "-i", *where, "--"), declared.argv)
+    except NoAnswer as error:
+        declared.lacks(error.what, *_INSIDE, "stacks", "metrics")
+        return declared
+    subject = inside.subject()
+    subject.stacks = inside.unread_stacks(_NO_STACKS)
+    inside.check_server(subject, stall_seconds)
+    return subject
+
+
+def _add_logs(
+    subject: Subject,
+    client: Client,
+    where: tuple[str, ...],
+    status: Document,
+    ended: Document | None,
+) -> None:
+    """The log is that of the recorded run. That of the container's other run is kept beside it."""
+    state = status.get("state", {})
+    asked = {"current": ("logs", *where)}
+    if status.get("lastState", {}).get("terminated"):
+        asked["previous"] = ("logs", *where, "--previous")
+    logs, problems = {}, {}
+    for run, question in asked.items():
+        try:
+            logs[run] = client.log(*question)
+        except Refused as error:
+            problems[run] = error.what
+    recorded = "previous" if ended and "terminated" not in state else "current"
+    # While a container waits to be restarted, both name the same run.
+    recorded = "current" if "waiting" in state and recorded not in logs else recorded
+    subject.log = logs.pop(recorded, None)
+    if subject.log is None:
+        subject.lacks(problems.get(recorded, "it is gone"), "log")
+    if ended and ended.get("message") and not (subject.log and subject.log.value()):
+        subject.log = BoundedLog()
+        subject.log.write(ended["message"].encode())
+    if "waiting" not in state:
+        subject.other_logs = {f"logs/{run}.log": log.value() for run, log in logs.items()}
+
+
+def _add_ending(subject: Subject, ended: Document, status: Document) -> None:
+    started, finished = (seconds_at(ended.get(key)) for key in ("startedAt", "finishedAt"))
+    subject.ending, subject.exit_code = "exited", ended.get("exitCode")
+    subject.duration_seconds = finished - started if started and finished else None
+    subject.oom_killed, subject.healthy = ended.get("reason") == "OOMKilled", None
+    if "running" in status.get("state", {}):
+        subject.inferred["command.exit_code"] = (
+            f"this and the log are of the run before restart {status.get('restartCount', 1)}; "
+            "the other facts are of the one that is running now"
+        )

@@ -1,0 +1,111 @@
+"""`attach PID`"""
+
+import os
+import re
+import time
+from pathlib import Path
+
+import msgspec
+
+from envsnap.capture.attach.files import add_files
+from envsnap.capture.attach.logs import log_files, read_logs
+from envsnap.capture.attach.processes import Seen, family, server_among, started_as
+from envsnap.capture.attach.serving import check_server
+from envsnap.capture.attach.subject import Subject
+from envsnap.errors import EnvsnapError
+from envsnap.portable import live
+from envsnap.probes.asking import shares_our_files
+from envsnap.probes.libraries import loaded_libraries
+from envsnap.probes.machine import probe_machine
+from envsnap.probes.target import Target, python_of_process
+from envsnap.probes.wrappers import python_options
+from envsnap.supervise.stacks import take_stacks
+from envsnap.supervise.tree import ProcessTree, proc_file
+
+_CONTAINER = re.compile(rb"/(docker|libpod)[-/]([0-9a-f]{64})")
+
+
+def container_of(pid: int) -> tuple[str, str] | None:
+    """The engine and id of the container that the process is in, unless envsnap is in it too."""
+    found = _CONTAINER.search(proc_file(pid, "cgroup"))
+    if not found or found[2] in proc_file(os.getpid(), "cgroup"):
+        return None
+    return "docker" if found[1] == b"docker" else "podman", found[2].decode()
+
+
+def attach_process(pid: int, stall_seconds: float | None = None) -> Subject:
+    """Of a worker or a wrapping shell, the server that it belongs to."""
+    processes = _below(_top(pid))
+    members = family(server_among(processes), processes)
+    server, pids = members[0], [member.pid for member in members]
+    subject = started_as(members)
+    if parent := _seen(server.parent):
+        subject.other_env = parent.env | subject.other_env
+    subject.target = target = _target(server, subject)
+    subject.machine, subject.libraries = probe_machine(target), loaded_libraries(pids)
+    add_files(subject, Path("/") if shares_our_files(target) else target.root)
+    logs = log_files(server.pid)
+    sizes, started = _sizes(logs), time.monotonic()
+    if _shares_our_network(server.pid):
+        check_server(subject, live.ask_server, stall_seconds)
+    else:
+        subject.lacks("it is in another network namespace", "metrics")
+    if stall_seconds and not subject.healthy and subject.ending == "running":
+        time.sleep(max(0.0, started + stall_seconds - time.monotonic()))
+        if logs and _sizes(logs) == sizes:
+            subject.ending, subject.stall_seconds = "stalled", stall_seconds
+    subject.stacks = take_stacks(pids, native=subject.ending == "stalled")
+    if logs:
+        subject.log = read_logs(logs)
+    else:
+        subject.lacks("its output goes to no file that can be read: pass --log FILE", "log")
+    return subject
+
+
+def _seen(pid: int) -> Seen | None:
+    described = live.describe(pid)
+    return msgspec.convert(described, Seen) if described else None
+
+
+def _top(pid: int) -> Seen:
+    process = _seen(pid)
+    if process is None:
+        raise EnvsnapError(
+            f"there is no running process {pid}",
+            "For a server that has died, use `envsnap import` on its log, or --container or --pod.",
+        )
+    ours = {os.getpid(), os.getppid()}
+    while process.is_worker and (parent := _seen(process.parent)):
+        if not parent.is_python or parent.pid in ours:
+            break
+        process = parent
+    return process
+
+
+def _below(top: Seen) -> list[Seen]:
+    """Less envsnap itself, which may have been started from that very shell."""
+    pids = (process.pid for process in ProcessTree(top.pid).processes())
+    return [top, *filter(None, (_seen(pid) for pid in pids if pid not in (top.pid, os.getpid())))]
+
+
+def _target(server: Seen, subject: Subject) -> Target:
+    cwd = server.cwd or "/"
+    root = Path(f"/proc/{server.pid}/root") if server.program else Path("/")
+    named = server.is_python and not server.is_retitled
+    flags, script_dir = python_options(server.argv[1:], subject.env, cwd) if named else ((), None)
+    # With no variables at all, a probe would take envsnap's own for the server's.
+    env = subject.env or {"PATH": os.defpath}
+    python = python_of_process(server.pid)
+    return Target(python, env, cwd, root, server.pid, script_dir, python_flags=flags)
+
+
+def _shares_our_network(pid: int) -> bool:
+    try:
+        return os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net")
+    except OSError:  # Another user's. Its interfaces still show.
+        theirs, ours = (proc_file(p, "net/if_inet6") for p in (pid, os.getpid()))
+        return theirs == ours
+
+
+def _sizes(logs: list[Path]) -> list[int]:
+    return [os.path.getsize(path) if os.path.exists(path) else -1 for path in logs]

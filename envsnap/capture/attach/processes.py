@@ -1,0 +1,95 @@
+"""Which of some processes is the server, and how it was started."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from envsnap.capture.attach.subject import Subject
+from envsnap.engines.command import parse_command
+from envsnap.engines.entry import find_entry, is_python
+from envsnap.model.record import Record
+
+_WORKER_TITLE = re.compile(r"(?:VLLM|sglang)::")
+_RETITLED = "the process has set its title, which overwrites it"
+
+
+class Seen(Record, frozen=True):
+    """A process as `portable.live.describe` gives it."""
+
+    pid: int
+    parent: int
+    state: str
+    age_seconds: float
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    program: str | None  # None: not ours to read.
+    cwd: str | None
+    libraries: tuple[str, ...]
+    path: str | None = None  # Of its first word, inside a container.
+
+    @property
+    def is_python(self) -> bool:
+        return is_python(self.program or self.argv[0]) or self.is_worker
+
+    @property
+    def is_worker(self) -> bool:
+        return bool(_WORKER_TITLE.match(self.argv[0]))
+
+    @property
+    def is_retitled(self) -> bool:
+        """A title is one word, where a Python's command line starts with the Python."""
+        return self.is_python and len(self.argv) == 1 and not is_python(self.argv[0])
+
+
+def server_among(processes: Sequence[Seen]) -> Seen:
+    """An engine if there is one, else a Python; of several, the oldest."""
+
+    def rank(process: Seen) -> tuple[bool, bool, float, int]:
+        is_engine = process.is_python and parse_command(process.argv).engine in ("vllm", "sglang")
+        return not is_engine, not process.is_python, -process.age_seconds, process.pid
+
+    return min(processes, key=rank)
+
+
+def family(server: Seen, processes: Sequence[Seen]) -> list[Seen]:
+    """The server, then all that descend from it."""
+    found = [server]
+    for member in found:
+        found += [process for process in processes if process.parent == member.pid]
+    return found
+
+
+def started_as(members: Sequence[Seen]) -> Subject:
+    """The command, variables and directory of the first, as far as they can be had."""
+    server = members[0]
+    subject = Subject(_typed(server.argv), server.env, cwd=server.cwd)
+    subject.duration_seconds = round(server.age_seconds, 1)
+    for process in members:
+        subject.other_env |= process.env
+    if any(process.state == "T" for process in members if process.is_python):
+        subject.ending = "stalled"
+    if server.program is None:
+        why = "it is another user's process: run envsnap as that user, or as root"
+        subject.lacks(why, "command.env", "command.cwd")
+    if server.is_retitled:
+        subject.argv = ()
+        subject.lacks(f"{_RETITLED} with {server.argv[0].strip()!r}", "command.argv")
+    if server.is_retitled and server.program is not None:
+        _recover_variables(subject, members[1:])
+    return subject
+
+
+def _recover_variables(subject: Subject, children: Sequence[Seen]) -> None:
+    """A long title leaves nothing of /proc/PID/environ, and a short one perhaps its end."""
+    heir = next((child for child in children if child.env and not child.is_retitled), None)
+    if heir:
+        subject.env = heir.env
+        subject.inferred["command.env"] = "from a child process, since a title has overwritten them"
+    elif not subject.env:
+        subject.lacks(_RETITLED, "command.env")
+
+
+def _typed(argv: tuple[str, ...]) -> tuple[str, ...]:
+    """The kernel shows `vllm serve` as `python /venv/bin/vllm serve`."""
+    is_script = len(argv) > 1 and is_python(argv[0]) and find_entry(argv).known
+    return argv[1:] if is_script and posixpath.basename(argv[1]) in ("vllm", "sglang") else argv

@@ -1,0 +1,56 @@
+"""What was learnt of a server, wherever it runs. Nothing here is redacted yet."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from envsnap.capture.included import Included
+from envsnap.engines.command import Invocation
+from envsnap.model.box import Container
+from envsnap.model.failure import Stack
+from envsnap.model.machine import Machine
+from envsnap.model.run import Ending
+from envsnap.probes.target import Target
+from envsnap.supervise.log import BoundedLog
+from envsnap.text import signal_name
+
+
+@dataclass
+class Subject:
+    argv: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    unread_variables: tuple[str, ...] = ()  # Set, to values that are not known.
+    cwd: str | None = None
+    machine: Machine = field(default_factory=Machine)
+    libraries: set[str] = field(default_factory=set)
+    target: Target | None = None  # None: its files cannot be probed.
+    invocation: Invocation | None = None  # With its `--config` file, where that could be read.
+    included: Included | None = None
+    log: BoundedLog | None = None
+    other_logs: dict[str, bytes] = field(default_factory=dict)  # By member.
+    ending: Ending = "running"
+    exit_code: int | None = None
+    duration_seconds: float | None = None
+    stall_seconds: float | None = None
+    healthy: bool | None = None
+    oom_killed: bool = False
+    stacks: tuple[Stack, ...] = ()
+    metrics: dict[str, float] = field(default_factory=dict)
+    other_env: dict[str, str] = field(default_factory=dict)  # Not recorded, but may hold secrets.
+    unavailable: dict[str, str] = field(default_factory=dict)
+    inferred: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def signal(self) -> str | None:
+        """Container engines give 128 + N for signal N, as a shell does."""
+        code = self.exit_code or 0
+        return signal_name(code - 128) if 128 < code < 160 else None
+
+    def with_container(self, container: Container, hostname: str | None) -> None:
+        """The engine's word on the image outranks what was inferred inside."""
+        inferred = {k: v for k, v in self.machine.inferred.items() if k != "box.container.image"}
+        box = replace(self.machine.box, container=container)
+        self.machine = replace(self.machine, name=hostname, box=box, inferred=inferred)
+
+    def lacks(self, why: str, *fields: str) -> None:
+        self.unavailable |= dict.fromkeys(fields, why)

@@ -1,0 +1,168 @@
+"""Following the container of a captured `docker run`, which may remove itself when it ends."""
+
+import os
+import threading
+from contextlib import suppress
+from copy import copy
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envsnap.capture.assemble import Evidence
+from envsnap.capture.attach.client import Client, Refused
+from envsnap.capture.attach.container import (
+    add_outside_facts,
+    enter,
+    from_image,
+    host_pids,
+    image_target,
+)
+from envsnap.capture.attach.evidence import evidence_of
+from envsnap.capture.attach.inspected import Inspected, inspect_container, inspect_run
+from envsnap.capture.attach.subject import Subject
+from envsnap.capture.remote import NoAnswer
+from envsnap.engines.containers import ContainerRun
+from envsnap.model.failure import Stack
+from envsnap.probes.libraries import loaded_libraries
+from envsnap.supervise.log import BoundedLog
+from envsnap.supervise.stacks import take_stacks
+
+_ENGINE_FAILED = 125
+_LONGEST_PAUSE = 30.0
+
+
+class ContainerWatch:
+    def __init__(self, run: ContainerRun, env: dict[str, str], id_file: Path | None) -> None:
+        words = run.client
+        if os.path.basename(words[0]) == "sudo":
+            words = (words[0], "--non-interactive", *words[1:])
+        name = "podman" if os.path.basename(run.program) == "podman" else "docker"
+        self._client, self._run, self._env = Client(name, words, env), run, env
+        self._id_file = id_file
+        self._id: str | None = None
+        self._container: Inspected | None = None
+        self._alive: Subject | None = None
+        self._why = "the container ended before it could be looked into"
+        self._libraries: set[str] = set()
+        self._stacks: tuple[Stack, ...] = ()
+        self._lock, self._stopping = threading.Lock(), threading.Event()
+
+    def follow(self) -> None:
+        """Often at first, since a start-up failure may come at once; then ever more rarely."""
+        pause = 0.02
+        while not self._stopping.wait(pause):
+            with self._lock:
+                if not self._stopping.is_set():
+                    self._look()
+            pause = min(2 * pause, _LONGEST_PAUSE) if self._id else min(2 * pause, 0.2)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def take_stacks(self) -> None:
+        if self._container:
+            self._stacks = take_stacks(host_pids(self._container)) or self._stacks
+
+    def evidence(self, outer: Evidence) -> Evidence:
+        ended = outer.command.exit_code
+        if ended is not None:
+            self.stop()
+        with self._lock:
+            container = self._last_word(ended)
+            if container is None:
+                why = {"box.container": "no container was started, so this is its client"}
+                return outer._replace(unavailable={**outer.unavailable, **why})
+            subject = self._subject(container, outer)
+        inner = evidence_of(subject)
+        command = replace(
+            outer.command,
+            **{key: getattr(inner.command, key) for key in ("argv", "env", "env_names", "cwd")},
+            peak_memory_bytes=None,
+            peak_threads=None,
+        )
+        if self._run.detached:
+            command = inner.command
+        elif ended is not None:
+            command = replace(command, signal=command.signal or subject.signal)
+        return inner._replace(
+            command=command,
+            dropped_bytes=inner.dropped_bytes + (0 if self._run.detached else outer.dropped_bytes),
+            judged_log=outer.judged_log,
+            requests=outer.requests,
+            metrics=outer.metrics,
+            timeline=tuple(  # The host's figures are the client's.
+                replace(sample, memory_bytes=None, shm_bytes=None)
+                for sample in outer.timeline
+                if sample.gpu_memory_bytes
+            ),
+        )
+
+    def _look(self) -> None:
+        if self._container and self._container.pid and self._alive:
+            self._libraries |= loaded_libraries(host_pids(self._container))
+        elif self._inspect() and self._container and self._container.pid:
+            self._enter(self._container)
+
+    def _inspect(self) -> bool:
+        with suppress(OSError):
+            if self._id is None and self._id_file:
+                self._id = self._id_file.read_text().strip() or None
+        with suppress(Refused):
+            if self._id:
+                self._container = inspect_container(self._client, self._id)
+                return True
+        return False
+
+    def _enter(self, container: Inspected) -> None:
+        try:
+            inside = enter(self._client, container)
+        except NoAnswer as error:
+            self._why = error.what
+            return
+        # An entrypoint script may not have started the server yet.
+        if inside.runs_python and (subject := inside.subject()).machine.packages_complete:
+            self._alive = subject
+
+    def _last_word(self, ended: int | None) -> Inspected | None:
+        """The container as it is now; or else as it was, or must have been."""
+        if self._inspect() and self._container:
+            container = self._container
+            if container.pid and not self._alive:
+                self._enter(container)
+            if container.pid or self._run.detached or ended is None:
+                return container
+        elif self._container:
+            container = self._container
+        elif ended == _ENGINE_FAILED:
+            return None
+        else:
+            try:
+                container = inspect_run(self._client, self._run, self._env)._replace(id=self._id)
+            except Refused:
+                return None
+        return container._replace(pid=None, exit_code=ended)
+
+    def _subject(self, container: Inspected, outer: Evidence) -> Subject:
+        if self._alive is None:
+            subject = from_image(self._client, container, self._why)
+        else:
+            subject = copy(self._alive)
+            subject.unavailable, subject.inferred = {}, {}
+            subject.argv, subject.env, subject.cwd = container.argv, container.env, container.cwd
+            subject.libraries |= self._libraries
+            if container.pid is None and subject.target:
+                python = subject.target.python or "python3"
+                launcher = image_target(self._client, container, python).launcher
+                subject.target = replace(subject.target, launcher=launcher)
+        add_outside_facts(subject, self._client, container)
+        if container.pid and outer.command.ending == "stalled":
+            self.take_stacks()
+        subject.stacks, subject.log = self._stacks, BoundedLog()
+        if self._stacks or outer.command.ending == "exited":
+            subject.unavailable.pop("stacks", None)
+        if self._run.detached and container.id:
+            with suppress(Refused):
+                subject.log = self._client.log("logs", container.id)
+        else:
+            subject.log.write(outer.log)
+        return subject
