@@ -65,7 +65,7 @@ class Index:
     `answers[path]` is a body, a status, or a function of the handler; `asked` lists the requests.
     """
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.answers, self.pages, self.asked, self.headers = {}, {}, [], []
         self.status = None  # Set it to answer everything so.
         index = self
@@ -84,9 +84,12 @@ class Index:
             request_queue_size = 256
 
         self.server = Server(("127.0.0.1", 0), Handler)
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
         # A port is used again later, and caches that tests share are keyed by address.
         self._prefix = f"/{uuid.uuid4().hex}/"
-        self.url = f"http://127.0.0.1:{self.server.server_port}{self._prefix}".rstrip("/")
+        scheme = "https" if tls else "http"
+        self.url = f"{scheme}://127.0.0.1:{self.server.server_port}{self._prefix}".rstrip("/")
 
     @property
     def env(self):
@@ -164,8 +167,8 @@ class Index:
 
 
 @contextmanager
-def serving():
-    index = Index()
+def serving(tls=None):
+    index = Index(tls)
     thread = threading.Thread(target=index.server.serve_forever, args=(0.02,), daemon=True)
     thread.start()
     try:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from envsnap.replay.cache import digest, held, stored
+from envsnap.replay.cache import digest, entry_path, held, release_unlinked_wheels, remove, stored
 from envsnap.replay.environment.catalog import Catalog
 from envsnap.replay.environment.child import Caps
 from envsnap.replay.environment.install import Builder, apply_patches, install_wheels
@@ -106,3 +106,15 @@ def built(
                 raise
             raise disk_full("building the environment") from None
         yield Environment(spec.python, python, site, has_conda_packages=bool(spec.conda))
+
+
+def stored_site(spec: EnvironmentSpec) -> Path | None:
+    """The folder of its packages, if they have been built."""
+    folder = entry_path("environments", _site_key(spec))
+    return folder if folder.is_dir() else None
+
+
+def discard(spec: EnvironmentSpec) -> None:
+    """Remove its packages unless they are in use, and the wheels that only they needed."""
+    if remove("environments", _site_key(spec)):
+        release_unlinked_wheels()

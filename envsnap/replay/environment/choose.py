@@ -171,7 +171,7 @@ def choose_environment(
                 target = Target(python, glibc_minor(machine.system.libc))
                 lookup = Lookup(catalog, target, options.allow)
                 if partial or mismatch:
-                    return select_imported(snapshot, packages, mismatch, lookup), lookup
+                    return select_imported(snapshot, machine, packages, mismatch, lookup), lookup
                 return _select_complete(packages, from_conda, lookup), lookup
 
             # The recorded Python is nearly always there, so the look-ups do not wait for it.

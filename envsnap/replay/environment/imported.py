@@ -1,6 +1,5 @@
 """A pasted report lists a few packages. They are pinned, and the rest is inferred from them."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
@@ -24,25 +23,25 @@ from envsnap.replay.environment.resolve import (
 )
 from envsnap.replay.environment.selection import LEFT_OUT, Lookup, Selection, package_field
 from envsnap.replay.environment.spec import Pin
-from envsnap.replay.environment.wheels import is_name, of_version, parse_version
+from envsnap.replay.environment.wheels import by_version, is_name, parse_version
 from envsnap.replay.row import Row
-from envsnap.text import normalized_name, one_line
+from envsnap.text import counted, one_line
 
 _ENGINE_EXTRAS = {"vllm": (), "sglang": ("srt",)}  # SGLang's older releases serve only with it.
 _OF_NOTE = ("vllm", "sglang", "torch", "transformers", "tokenizers", "triton", "numpy", "ray")
-_ONLY_ON_CONDA = re.compile(r"pytorch(-cuda|-mutex)?|blas|cudatoolkit|magma-cuda\d+")
 _NAMED_IN_PLAN = 8
 _MOST_CONCESSIONS = 60
 
 
-def _release(text: str | None) -> tuple[int, ...] | None:
+def _public(text: str | None) -> Version | None:
     version = parse_version(text or "")
-    return version.release if version else None
+    return version and Version(version.public)
 
 
 def listed_packages(snapshot: Snapshot, machine: Machine) -> tuple[list[Package], Row | None]:
     """The report's packages with its engine and torch, and a row if the log's engine differs."""
-    packages = {p.name: p for p in machine.packages if not _ONLY_ON_CONDA.fullmatch(p.name)}
+    # On the default index, a conda name such as "blas" or "pytorch" is another project's.
+    packages = {p.name: p for p in machine.packages if p.origin != "conda" or p.name in _OF_NOTE}
     torch = parse_version(machine.torch.version or "")
     if torch and "torch" not in packages:
         # torch reports a "+cu128" also when it came from the default index.
@@ -52,7 +51,7 @@ def listed_packages(snapshot: Snapshot, machine: Machine) -> tuple[list[Package]
         return list(packages.values()), None
     stated = packages[name].version if name in packages else engine.version
     logged = engine.logged_version if parse_version(engine.logged_version or "") else None
-    if logged and _release(stated) and _release(logged) != _release(stated):
+    if logged and _public(stated) and _public(logged) != _public(stated):
         why = (
             f"the environment says {stated} and the log {logged}; the replay follows the log, "
             "where the failure is, and keeps the listed packages where that version allows"
@@ -60,8 +59,8 @@ def listed_packages(snapshot: Snapshot, machine: Machine) -> tuple[list[Package]
         packages[name] = Package(name, logged)
         return list(packages.values()), Row("engine.version", stated, logged, why, mention=True)
     # A package list can cut off the "+g3556a414" that names the commit.
-    known = [text for text in (stated, engine.version, logged) if text and _release(text)]
-    same = [text for text in known if Version(text).public == Version(known[0]).public]
+    known = [text for text in (stated, engine.version, logged) if text and _public(text)]
+    same = [text for text in known if _public(text) == _public(known[0])]
     if same:
         fullest = max(same, key=lambda text: "+" in text)
         listed = packages.get(name) or Package(name, fullest)
@@ -73,12 +72,12 @@ def listed_packages(snapshot: Snapshot, machine: Machine) -> tuple[list[Package]
 
 
 def _uploaded(pin: Pin, lookup: Lookup) -> str:
-    version = parse_version(pin.version)
-    if version is None:
-        return ""
-    public = Version(version.public)
+    """The day of its release; for a development build, of the release before it."""
     files = lookup.catalog.files(pin.name, lambda known: any(a.uploaded for a in known))
-    return min((a.uploaded[:10] for a in of_version(files, public) if a.uploaded), default="")
+    public = _public(pin.version)
+    releases = by_version(file for file in files if file.uploaded)
+    reached = [version for version in releases if public and version <= public]
+    return min((file.uploaded or "")[:10] for file in releases[reached[-1]]) if reached else ""
 
 
 def _cutoff(snapshot: Snapshot, pins: Sequence[Pin], lookup: Lookup) -> tuple[str | None, str]:
@@ -97,17 +96,10 @@ def _cutoff(snapshot: Snapshot, pins: Sequence[Pin], lookup: Lookup) -> tuple[st
 
 def _concede(question: Question, conflict: Conflict, rows: list[Row]) -> Question:
     """Ask for a little less. Listed versions never give way; what they ask of each other does."""
-    words = re.findall(r"[A-Za-z0-9][\w.-]*", conflict.explanation)
-    mentioned = list(dict.fromkeys(normalized_name(word.rstrip(".")) for word in words))
-    roots = [n for n in mentioned if n in question.roots and n not in question.overrides]
-    asked = re.findall(r"depends? on (?:one of:\s+)?([A-Za-z0-9][\w.-]*)", conflict.explanation)
-    needed = {normalized_name(name.rstrip(".")) for name in asked}
-    if clashing := [name for name in roots if name in needed]:
-        kept = {name: question.roots[name] for name in clashing}
+    listed = [name for name in conflict.needed if name in question.roots]
+    if kept := {n: question.roots[n] for n in listed if n not in question.overrides}:
         return replace(question, overrides=question.overrides | kept)
-    # uv's explanation starts from its cause.
-    unlisted = [n for n in mentioned if n in needed and n not in question.roots and is_name(n)]
-    name = next((n for n in unlisted if n not in question.absent), None)
+    name = next((n for n in conflict.needed if n not in (*listed, *question.absent)), None)
     if name is None:
         raise conflict
     if question.before and name not in question.undated:
@@ -153,7 +145,11 @@ def _summary(listed: int, inferred: dict[str, Pin], when: str) -> Row:
 
 
 def select_imported(
-    snapshot: Snapshot, packages: Sequence[Package], mismatch: Row | None, lookup: Lookup
+    snapshot: Snapshot,
+    machine: Machine,
+    packages: Sequence[Package],
+    mismatch: Row | None,
+    lookup: Lookup,
 ) -> Selection:
     """With a `mismatch`, the list is of another environment than the log, so it is a preference."""
     selection = select_recorded(packages, lookup)
@@ -164,17 +160,18 @@ def select_imported(
         for name, pin in wheels.items()
         if name == engine or not mismatch
     }
-    undated = tuple(wheels)
     if engine in _ENGINE_EXTRAS and all(package.name != engine for package in packages):
         roots[engine] = engine
     day, when = _cutoff(snapshot, list(wheels.values()), lookup)
+    known = {p.name: str(_public(p.version)) for p in machine.packages if _public(p.version)}
+    known |= {name: pin.version for name, pin in wheels.items()}
     question = Question(
         roots,
-        preferred={name: pin.version for name, pin in wheels.items()},
+        preferred={name: version for name, version in known.items() if is_name(name)},
         absent=tuple(p.name for p in packages if p.name not in wheels and is_name(p.name)),
         wheels=outside_wheels(wheels.values()),
         before=day and f"{day}T23:59:59Z",
-        undated=undated if not mismatch else (engine,),
+        undated=tuple(name for name in wheels if name in roots),
     )
     versions = _solve(question, selection, lookup) if roots else {}
     new = {
@@ -194,4 +191,9 @@ def select_imported(
     summary = _summary(len(pins.keys() - inferred.keys()), inferred, when)
     selection.rows[:0] = [summary, *([mismatch] if mismatch else [])]
     pins.update(inferred)
+    if others := sorted(
+        p.name for p in machine.packages if p.origin == "conda" and p.name not in pins
+    ):
+        why = f"conda's own, which no wheel needs: {one_line(', '.join(others))}"
+        selection.rows.append(Row("conda", counted(len(others), "package"), LEFT_OUT, why))
     return selection

@@ -14,7 +14,7 @@ from envsnap.replay.environment.errors import NotInstallable
 from envsnap.replay.environment.selection import NEVER_INSTALLED, Lookup
 from envsnap.replay.environment.spec import Archive, Pin
 from envsnap.replay.environment.uv import failure, run_uv, target_arguments
-from envsnap.replay.environment.wheels import parse_version
+from envsnap.replay.environment.wheels import is_name, parse_version
 from envsnap.text import normalized_name
 
 
@@ -32,9 +32,25 @@ class Question(Record, frozen=True):
 
 
 class Conflict(NotInstallable):
-    def __init__(self, what: str, explanation: str) -> None:
+    """`needed` are the packages that others ask for in vain, the likeliest cause first."""
+
+    def __init__(self, what: str, needed: list[str]) -> None:
         super().__init__(what)
-        self.explanation = explanation
+        self.needed = needed
+
+
+def _needed(errors: str) -> list[str] | None:
+    """None unless uv's complaint is about the packages. Its explanation starts from the cause."""
+    if by_address := re.search(r"Package `([\w.-]+)` .{0,40}URL", errors):
+        return [normalized_name(by_address[1])]
+    _, unsolvable, explanation = errors.partition("No solution found")
+
+    def names(pattern: str) -> list[str]:
+        found = re.findall(pattern + r"([A-Za-z0-9][\w.-]*)", explanation)
+        return list(dict.fromkeys(normalized_name(name.rstrip(".")) for name in found))
+
+    asked = set(names(r"depends? on (?:one of:\s+)?"))
+    return [name for name in names("") if name in asked and is_name(name)] if unsolvable else None
 
 
 def pinned(pin: Pin, extras: Iterable[str] = ()) -> str:
@@ -98,8 +114,8 @@ def resolve(question: Question, lookup: Lookup) -> dict[str, str]:
         done = run_uv(arguments, lookup.catalog.caps, _index_env(question, folder, lookup))
     if not done.ok:
         error = failure("resolving the packages", done.errors)
-        _, unsolvable, explanation = done.errors.partition("No solution found")
-        raise Conflict(error.what, explanation) if unsolvable else error
+        needed = _needed(done.errors)
+        raise error if needed is None else Conflict(error.what, needed)
     found = re.findall(r"^([\w.-]+)===?([\w.+!-]+)", done.output, re.MULTILINE)
     return remember(key, {normalized_name(name): version for name, version in found})
 

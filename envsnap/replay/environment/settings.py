@@ -4,6 +4,7 @@ import base64
 import configparser
 import netrc
 import os
+import ssl
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
@@ -13,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from envsnap import net
 from envsnap.model.record import Record
+from envsnap.replay.cache import digest, stored
 from envsnap.replay.environment.child import Caps
 from envsnap.replay.environment.uv import complaint, run_uv
 from envsnap.replay.errors import CannotRun
@@ -106,11 +108,30 @@ def _uv_settings(caps: Caps, *flags: str) -> dict[str, list[str]]:
     return found
 
 
+def _ca_file(pips: str | None) -> str | None:
+    """One file of all that the maintainer trusts: a mirror's CA must not shut out the rest."""
+    chosen = [pips, os.environ.get("REQUESTS_CA_BUNDLE"), os.environ.get("SSL_CERT_FILE")]
+    if not any(chosen):
+        return None
+    chosen.append(ssl.get_default_verify_paths().cafile)
+    files = sorted({Path(os.path.expanduser(name)).resolve() for name in chosen if name})
+    files = [file for file in files if file.is_file()]
+    if len(files) < 2:
+        return next(map(str, files), None)
+    joined = b"\n".join(file.read_bytes() for file in files)
+
+    def write(folder: Path) -> None:
+        (folder / "all.pem").write_bytes(joined)
+
+    with stored("certificates", digest(joined), write, "your CA files, joined") as folder:
+        return str(folder / "all.pem")
+
+
 def read_settings(caps: Caps) -> Settings:
     """uv's default index wins over pip's if both were chosen. Extra places add up."""
     pip, uv = _pip_settings(), _uv_settings(caps)
     default = next(iter(uv.get("index-url", [])), None)
-    customised = [default] != _uv_settings(caps, "--no-config").get("index-url")
+    customised = [default] != _uv_settings(caps, f"--config-file={os.devnull}").get("index-url")
     if not customised and "index-url" in pip:
         default, customised = pip["index-url"].strip(), True
     pip_extras = pip.get("extra-index-url", "").split()
@@ -118,13 +139,12 @@ def read_settings(caps: Caps) -> Settings:
     links = [*uv.get("find-links", []), *pip.get("find-links", "").split()]
     if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         default, extras = None, []
-    ca_file = pip.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE")
     return Settings(
         default_index=default and _as_url(default).rstrip("/"),
         extra_indexes=tuple(dict.fromkeys(_as_url(place).rstrip("/") for place in extras)),
         find_links=tuple(dict.fromkeys(map(_as_url, links))),
         pooled=bool(pip_extras) and "extra-index-url" not in uv,
         customised=customised,
-        ca_file=os.environ.get("SSL_CERT_FILE") or ca_file,
+        ca_file=_ca_file(pip.get("cert")),
         proxy=pip.get("proxy"),
     )
