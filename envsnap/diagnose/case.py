@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from envsnap.failure.candidates import is_effect
+from envsnap.failure.effects import is_effect
 from envsnap.failure.marks import line_end
 from envsnap.model.snapshot import Recording
 from envsnap.text import one_line, strip_escapes

@@ -3,7 +3,7 @@
 import math
 
 from envsnap.diagnose.case import Case, Found, whole_number
-from envsnap.failure.candidates import is_effect
+from envsnap.failure.effects import is_effect
 from envsnap.model.box import Cgroup
 from envsnap.text import human_size
 

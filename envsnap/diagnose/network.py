@@ -1,5 +1,7 @@
 """Ports, and reaching the model hub."""
 
+import re
+
 from envsnap.diagnose.case import Case, Found
 
 
@@ -12,7 +14,9 @@ def hub_unreachable(case: Case) -> Found | None:
     # The hub also raises LocalEntryNotFoundError after it has answered "forbidden".
     if not quote or case.says("Client Error", "401 ", "403 "):
         return None
-    model = case.snapshot.engine.model or "MODEL"
+    model = case.snapshot.engine.model or ""
+    if not re.fullmatch(r"\w[\w./-]{0,200}", model):  # People paste advice into their shell.
+        model = "MODEL"
     offline = [case.variable(name) for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")]
     return Found(
         "The model is not in the cache, and the hub is out of reach",

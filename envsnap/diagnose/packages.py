@@ -22,7 +22,7 @@ def transformers_mismatch(case: Case) -> Found | None:
     saved_with = checkpoint.transformers_version if checkpoint else None
     have, saved = release(case.version("transformers"))[:2], release(saved_with)[:2]
     if broken:
-        advice = f"Install a version that fits: pip install 'transformers{broken.wanted}'."
+        advice = broken.advice
     elif have and saved and (saved > have if unknown else saved != have):
         advice = f"Try transformers {saved_with}, with a release of the engine that allows it."
     elif unknown:
@@ -126,7 +126,7 @@ def dependency_conflict(case: Case) -> Found | None:
             *map(str, found[:_MOST_CONFLICTS]),
             f"and {counted(len(more), 'more conflict')}" if more else None,
         ),
-        f"Install a version that fits: pip install '{first.needed.name}{first.wanted}'.",
+        first.advice,
         note=not _in_traceback(case, first),
     )
 

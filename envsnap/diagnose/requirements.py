@@ -1,6 +1,7 @@
 """Which installed versions break what other installed packages require."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,13 +9,18 @@ from envsnap.model.machine import Machine
 from envsnap.model.software import Package
 from envsnap.text import normalized_name
 
-_REQUIREMENT = re.compile(r"([\w.-]{1,200}) ?(?:\[[^\]]{0,200}\])? ?\(?([<>=!~][^;)]{0,300})")
+_REQUIREMENT = re.compile(r"(\w[\w.-]{0,200}) ?(?:\[[^\]]{0,200}\])? ?\(?([<>=!~][^;)]{0,300})")
 
 
 class Conflict(NamedTuple):
     needer: Package
     needed: Package
     wanted: str  # A range, such as ">=4.55,<5".
+
+    @property
+    def advice(self) -> str:
+        requirement = shlex.quote(self.needed.name + self.wanted)
+        return f"Install a version that fits: pip install {requirement}"
 
     def __str__(self) -> str:
         return (

@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from envsnap.engines.signs import ENGINE_DIED, PEER_COMPLAINTS, WRAPPERS
 from envsnap.model.failure import Failure
-
-WORKER_DIED = ("WorkerProc failed to start", "WorkerProc hit an exception")
 
 
 class Rank(IntEnum):
@@ -36,34 +33,3 @@ class Candidate:
     @property
     def line(self) -> int:
         return self.failure.log_line or 0
-
-
-_CONTAINERS = frozenset(
-    (
-        "BaseExceptionGroup",
-        "BrokenProcessPool",
-        "CalledProcessError",
-        "ChildFailedError",
-        "ExceptionGroup",
-        "ProcessExitedException",
-        "ProcessRaisedException",
-        "RayTaskError",
-    )
-)
-
-
-def is_effect(exception: str | None, message: str) -> bool:
-    """Whether an error only passes on, or follows from, another."""
-    first = message.strip().partition("\n")[0][:500]
-    if exception in _CONTAINERS or "in DataLoader worker process" in first:
-        return True
-    said = f"{exception}: {first}"
-    # A sign of one word must be the whole class or message: "cancelled" is an ordinary word.
-    return any(
-        sign in said if " " in sign else sign in (exception, first.rstrip("."))
-        for sign in (*WRAPPERS, *PEER_COMPLAINTS)
-    )
-
-
-def tells_of_engine_death(text: str) -> bool:
-    return any(sign in text for sign in ENGINE_DIED)

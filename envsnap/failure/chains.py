@@ -6,13 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from envsnap.failure.candidates import (
-    WORKER_DIED,
-    Candidate,
-    Rank,
-    is_effect,
-    tells_of_engine_death,
-)
+from envsnap.failure.candidates import Candidate, Rank
+from envsnap.failure.effects import WORKER_DIED, is_effect, tells_of_engine_death
 from envsnap.failure.tracebacks import Raised, split_error
 from envsnap.model.failure import Failure
 

@@ -4,20 +4,14 @@ import re
 
 from msgspec.structs import replace
 
-from envsnap.failure.candidates import Candidate, Rank, tells_of_engine_death
+from envsnap.failure.candidates import Candidate, Rank
+from envsnap.failure.effects import tells_of_engine_death
 from envsnap.failure.lines import Line
+from envsnap.failure.signals import SIGNALS, describe_signal
 from envsnap.failure.stacks import DUMP_LINE, dumped_threads
 from envsnap.failure.tracebacks import split_error
 from envsnap.model.failure import Failure, FailureKind
 
-SIGNALS = {
-    "Segmentation fault": "SIGSEGV",
-    "Aborted": "SIGABRT",
-    "Bus error": "SIGBUS",
-    "Illegal instruction": "SIGILL",
-    "Floating point exception": "SIGFPE",
-    "Floating-point exception": "SIGFPE",
-}
 MARKS = (
     *SIGNALS,
     "Killed",
@@ -26,7 +20,9 @@ MARKS = (
     "died unexpectedly",
     "rror: ",
     "Exception: ",
-    "sage: ",
+    " [-h]",
+    "usage: vllm",
+    "Usage: ",
     "attempting to bind",
 )
 _NAMES = "|".join(SIGNALS)
@@ -162,10 +158,6 @@ class Endings:
             return text  # As click words it.
         found = _USAGE_ERROR.match(text)
         return text if found and found[1].startswith(_ARGPARSE) else None
-
-
-def describe_signal(signal: str) -> str:
-    return next((words for words, name in SIGNALS.items() if name == signal), f"Ended by {signal}")
 
 
 def _is_sentence(before: str) -> bool:

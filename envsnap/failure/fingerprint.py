@@ -3,11 +3,10 @@
 import re
 from hashlib import blake2b  # Built into Python, so a FIPS host's OpenSSL cannot refuse it.
 
-from envsnap.failure.candidates import is_effect
-from envsnap.failure.endings import SIGNALS, describe_signal
+from envsnap.failure.effects import is_effect
 from envsnap.failure.gist import gist
-from envsnap.failure.hangs import FROZEN, stuck_at
-from envsnap.failure.sites import function_name, own_frames, site
+from envsnap.failure.signals import SIGNALS, describe_signal
+from envsnap.failure.sites import FROZEN, function_name, own_frames, site, stuck_at
 from envsnap.model.failure import Failure
 
 _TELLING_WORDS = 10  # A message this long names its error even after its function moves.

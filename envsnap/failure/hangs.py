@@ -4,11 +4,17 @@ import re
 from collections.abc import Sequence
 
 from envsnap.failure.lines import Line
-from envsnap.failure.sites import file_name, function_name, is_standard, own_frames, site
+from envsnap.failure.sites import (
+    FROZEN,
+    file_name,
+    function_name,
+    is_standard,
+    own_frames,
+    stuck_at,
+)
 from envsnap.failure.stacks import fold_stacks
-from envsnap.model.failure import Failure, Frame, Stack, Thread
+from envsnap.model.failure import Failure, Stack, Thread
 
-FROZEN = "A process is stopped"
 _WAIT = re.compile(
     r"(?i)no available (?:shared memory broadcast )?block|still waiting|\bwaiting (?:for|on|to)\b"
 )
@@ -33,7 +39,6 @@ _WAITING_FOR_ANOTHER = re.compile(
     r"shm_broadcast\.py|/zmq/|:(?:join|_shutdown|wait_for_engine_startup|result|communicate)$"
     r"|(?:subprocess|popen_fork|connection)\.py"
 )
-_SPINNING = ("sched_yield", "spin", "memory_fence")
 
 
 def repeated_wait(tail: Sequence[Line]) -> Failure | None:
@@ -84,11 +89,6 @@ def hang_in(stacks: Sequence[Stack], message: str) -> Failure:
     # Ties go by the place's name, since threads and pids come in another order on each run.
     *_, role, thread = min(threads, key=lambda entry: entry[:3])
     return Failure("hang", message=message, frames=thread.frames, process=role)
-
-
-def stuck_at(frames: Sequence[Frame]) -> list[str]:
-    steady = [frame for frame in own_frames(frames) if function_name(frame) not in _SPINNING]
-    return [site(frame) for frame in steady[-2:]]
 
 
 def _idleness(thread: Thread, is_main: bool) -> int:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envsnap.failure.candidates import WORKER_DIED, Candidate, Rank, tells_of_engine_death
+from envsnap.failure.candidates import Candidate, Rank
 from envsnap.failure.chains import is_uncaught
-from envsnap.failure.endings import describe_signal
+from envsnap.failure.effects import WORKER_DIED, tells_of_engine_death
 from envsnap.failure.hangs import hang_in
 from envsnap.failure.lines import plain
 from envsnap.failure.root_cause import choose, find_candidates, last_lines
+from envsnap.failure.signals import describe_signal
 from envsnap.failure.stacks import parse_faulthandler
 from envsnap.model.failure import Failure, Stack
 from envsnap.model.run import Command
@@ -19,6 +20,7 @@ _ENDED_FROM_OUTSIDE = ("interrupted", "timeout", "stalled", "stopped", "running"
 _POLITE_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _SHUTDOWN_SIGNS = ("Shutting down", "shutdown", "SIGTERM", "SIGINT", "KeyboardInterrupt")
 _LAST_WORDS = 20
+_ENGINE_LOST = "The engine died unexpectedly"
 _ABORT_DUMP = "Fatal Python error: Aborted"
 _OOM_KILL = Failure("oom-kill", message="Killed for lack of memory", signal="SIGKILL")
 _COMPLAINT = re.compile(
@@ -52,16 +54,11 @@ def _is_bare_abort(failure: Failure) -> bool:
     return failure.kind == "signal" and failure.message == "Aborted"
 
 
-def _errors(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if candidate.rank <= Rank.DEATH]
-
-
 def _decisive(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
     """What shows a failure even though the exit status does not."""
-    if tells_of_engine_death(text) or any(
-        candidate.failure.exception == "EngineDeadError" for candidate in candidates
-    ):
-        return _errors(candidates)
+    if tells_of_engine_death(text):
+        errors = [candidate for candidate in candidates if candidate.rank <= Rank.DEATH]
+        return errors or [Candidate(Failure("exit", message=_ENGINE_LOST), Rank.DEATH)]
     return [candidate for candidate in candidates if candidate.decisive]
 
 

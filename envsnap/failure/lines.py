@@ -131,7 +131,7 @@ def unwrap(
     raw: str, number: int = 0, learnt: re.Pattern[str] | None = None, depth: int = 3
 ) -> Iterator[Line]:
     """The lines in one line of a file: it may be a JSON record, or be redrawn after CRs."""
-    for piece in raw.rstrip("\r").split("\r"):
+    for piece in [piece for piece in raw.split("\r") if piece] or [""]:
         line = peel(piece, number, learnt)
         outer = (
             (_json_record(line) or _quoted_traceback(line) or _run_together(line))

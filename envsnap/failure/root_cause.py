@@ -106,6 +106,7 @@ def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
     before_ready = text[: max(0, *map(text.rfind, READY))]
     run_began = max([_last_line_with(before_ready, ("```",)), *(n for n in effects if n < ready)])
     last_effect = max(effects, default=0)
+    fatal = max((c.line for c in candidates if c.decisive and c.rank is Rank.SPECIFIC), default=0)
     kept = []
     for candidate in candidates:
         failure = candidate.failure
@@ -120,7 +121,8 @@ def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
         elif failure.kind == "exception" and not _ended_its_process(failure):
             if run_began < candidate.line < ready and not candidate.decisive:
                 continue
-            if candidate.line < answered and not _is_in_engine(failure):
+            in_request = 0 < ready < candidate.line < fatal and not candidate.decisive
+            if (in_request or candidate.line < answered) and not _is_in_engine(failure):
                 candidate.rank = max(candidate.rank, Rank.SURVIVED)
         kept.append(candidate)
     return kept

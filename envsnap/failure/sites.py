@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from envsnap.model.failure import Frame
 
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(?:64)?/python3\.\d{1,2}t?/|\\Lib\\")
+_SPINNING = ("sched_yield", "spin", "memory_fence")
+FROZEN = "A process is stopped"  # Begins the message of a hang that has no place.
 
 
 def is_standard(frame: Frame) -> bool:
@@ -32,3 +34,8 @@ def site(frame: Frame) -> str:
     if name.startswith(("<", "tmp")) or not name.endswith(".py") or name[0].isdigit():
         name = ""  # Typed in, generated, or a notebook's cell.
     return f"{name.removesuffix('.py').strip('_*')}:{function_name(frame)}"
+
+
+def stuck_at(frames: Sequence[Frame]) -> list[str]:
+    steady = [frame for frame in own_frames(frames) if function_name(frame) not in _SPINNING]
+    return [site(frame) for frame in steady[-2:]]

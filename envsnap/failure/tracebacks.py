@@ -11,7 +11,7 @@ from envsnap.failure.marks import CRASH_MARKS, TRACEBACK_MARK
 from envsnap.model.failure import Frame
 
 _PATIENCE = 200  # Lines of other output after which a traceback is taken to be over.
-_MOST_MESSAGE_LINES = 400
+_MOST_MESSAGE_LINES = 1000
 _MOST_FRAMES = 200
 _MOST_PARAGRAPHS = 3
 _FRAME = re.compile(r'File "([^"]{1,1000})", line (\d{1,9})(?:, in ?(\S{0,200}))?$')
@@ -60,6 +60,14 @@ def split_error(text: str) -> tuple[str, str] | None:
     """The class and message of a line such as `a.b.SomeError: text`."""
     found = _ERROR.match(text)
     return (found[2], text[found.end() :]) if found and _ERROR_NAME.search(found[2]) else None
+
+
+def _announces_traceback(message: list[str]) -> bool:
+    said = [line.rstrip() for line in message[:30] if line.strip()]
+    if not (said and said[0].endswith(":")):
+        return False
+    # A child may print warnings before its traceback.
+    return len(said) == 1 or bool(re.search(r"(?i)subprocess|stderr|child|traceback", said[0]))
 
 
 def _indent(text: str) -> int:
@@ -147,10 +155,10 @@ class _Stream:
         message, text = self.raised.message, line.text.strip()
         if self.box and self.box.wraps_onto(line.text):
             message[-1] += self.box.joint() + line.text
-        elif self._ends_message(line, text):
+        elif len(message) >= _MOST_MESSAGE_LINES or self._ends_message(line, text):
             self.ended = True
             return False
-        elif len(message) < _MOST_MESSAGE_LINES:
+        else:
             message.append(line.text if self.box else line.text.rstrip())
         if self.box:
             self.box.last_row = line.text
@@ -162,7 +170,7 @@ class _Stream:
         if _NOT_A_MESSAGE.match(text) or any(mark in text for mark in CRASH_MARKS):
             return True
         if line.place:
-            return False
+            return line.level != self.raised.line.level
         if line.level and line.number != self.raised.last_line:
             return True
         message = self.raised.message
@@ -249,8 +257,7 @@ class Tracebacks:
             raised.earlier, raised.link = before.raised, before.link
             raised.intro = before.raised.intro
         elif before and not before.ended:
-            said = "".join(before.raised.message).rstrip()
-            before.raised.holds_another = said.endswith(":") and len(before.raised.message) < 4
+            before.raised.holds_another = _announces_traceback(before.raised.message)
             if before.raised.holds_another or not (before.raised.exception or before.raised.frames):
                 raised.intro = before.raised.intro
         self._all.append(raised)

@@ -1,6 +1,7 @@
 """Each rule on a case where it fires, and on the nearest ones where it must not."""
 
 import re
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from envsnap.diagnose.findings import RULES, diagnose
 from envsnap.failure.root_cause import root_cause
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
 from tests.diagnose.cases import gpus, host
+from tests.diagnose.cases.build import fails, installed
 from tests.support.kept import SHARED, needs_shared
 
 CASES = gpus.CASES + host.CASES
@@ -55,6 +57,15 @@ def test_a_conflict_is_a_note_unless_it_is_in_the_traceback():
     facts = next(case.facts for case in CASES if case.id == "dependency-conflict")
     assert not findings(facts)["dependency-conflict"].note
     assert findings(facts | {"log": ""})["dependency-conflict"].note
+
+
+@pytest.mark.parametrize("hostile", ["a'`id`'", "$(id", "-x", "a\nid"])
+def test_m6_a_command_in_advice_holds_a_bundles_value_as_one_word_or_not_at_all(hostile):
+    offline = fails("LocalEntryNotFoundError: no") | {"engine.model": hostile}
+    assert "hf download MODEL " in findings(offline)["hub-unreachable"].advice
+    conflict = findings(installed("a 1", "b 1", requires=[f"b==={hostile}"]))
+    for finding in conflict.values():
+        assert shlex.split(finding.advice.partition("pip install ")[2]) == [f"b==={hostile}"]
 
 
 def test_every_rule_is_tested_and_documented():

@@ -46,6 +46,10 @@ def test_an_engine_that_ended_with_its_server_did_not_die():
     assert is_weak(judge_run(READY + LOST + "INFO: Shutting down\n", ended("exited")))
 
 
+def test_an_engines_death_needs_no_traceback():
+    assert is_weak(judge_run(READY + "EngineCore encountered a fatal error.\n", ended("exited")))
+
+
 def test_a_request_that_crashed_its_handler_is_a_failure():
     log = READY + "ERROR:    Exception in ASGI application\n" + traceback("IndexError: x", "asgi")
     assert judge_run(log, ended("stopped")).exception == "IndexError"

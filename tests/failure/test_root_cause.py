@@ -96,6 +96,10 @@ def test_interleaved_processes_are_assembled_apart(label):
         traceback("BackendCompilerFailed: backend='x' raised:\n" + REAL.splitlines()[-1]),
         traceback("RuntimeError: Error raised in subprocess:") + REAL,
         REAL + "\nI tried twice. Any ideas?\n",
+        traceback("RuntimeError: Error raised in subprocess:\nsome warning") + REAL,
+        traceback("ValidationError: 1 validation error for C\n  X failed to be inspected") + REAL,
+        logged("ERROR", REAL) + logged("INFO", "Shutting down"),
+        READY + logged("ERROR", CAUGHT) + logged("ERROR", f"EngineCore failed to start.\n{REAL}"),
         REAL + "(env) me@box:~$ ls\n",
         "ValueError      Traceback (most recent call last)\nCell In[2], line 1\n----> 1 f()\n\n"
         "File ~/a.py:9, in A.f(self)\n      8 x: int\n----> 9 raise E\n\n" + REAL.splitlines()[-1],
