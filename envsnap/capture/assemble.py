@@ -143,7 +143,7 @@ def _engine(invocation: Invocation, machine: Machine, log: str, failure: Failure
         name,
         version=package.version if package else announced,
         model=invocation.model or arguments.get("model"),
-        commit=package.commit if package else None,
+        commit=(package.commit or machine.other.get("vLLM commit")) if package else None,
         arguments=arguments,
         logged_version=announced,
     )

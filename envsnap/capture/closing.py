@@ -26,9 +26,11 @@ def _headline(captured: Captured) -> str:
         return "no bundle could be made."
     command = captured.recording.snapshot.command
     if command.ending == "stalled" and command.exit_code is None:
-        return f"no progress for {command.stall_seconds:g} s. The command is still running."
+        how_long = f" for {command.stall_seconds:g} s" if command.stall_seconds else ""
+        return f"no progress{how_long}. The command is still running."
     if command.exit_code is None:
-        return f"bundled `{one_line(shlex.join(command.argv), 80)}`."
+        what = f"`{one_line(shlex.join(command.argv), 80)}`" if command.argv else "what was left"
+        return f"bundled {what}."
     how = f"died of {command.signal}" if command.signal else f"exited with {command.exit_code}"
     before = {
         "timeout": "the time was up, and ",
@@ -87,8 +89,7 @@ def _next_steps(captured: Captured) -> list[str]:
     return [
         f"Wrote {' and '.join(map(str, captured.paths))}.",
         "Redaction is best effort, and GitHub uploads a file as soon as it is dropped. Look first:",
-        f"  envsnap show {name}",
-        f"  envsnap show {name} --log",
+        f"  envsnap show {name} --all    # all that would be shared",
         f"  envsnap redact {name} --also TEXT -o safer.zip    # to remove more",
         f"Attach {attach} to your report."
         if is_zip

@@ -79,7 +79,7 @@ class Included:
         source = _read(place)
         if isinstance(source, str) or not source.startswith(b"\x7fELF"):
             source = self._add(path, "the script") or b""
-            if path.endswith(".py") or b"python" in source.partition(b"\n")[0]:
+            if path.endswith(".py") or re.match(rb"#!.{0,200}(python|uv run)", source):
                 self._add_imports(source, os.path.dirname(path), os.path.dirname(path))
             else:
                 self._add_shell(source.decode(errors="replace"), here)

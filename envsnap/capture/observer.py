@@ -11,6 +11,7 @@ from envsnap.capture.program import Program, ProgramWatch
 from envsnap.capture.start import MACHINE, PROGRAM, Start, encoded
 from envsnap.model.machine import Machine
 from envsnap.model.run import Sample
+from envsnap.supervise.child import Child
 from envsnap.supervise.spool import Spool
 from envsnap.supervise.timeline import Timeline
 from envsnap.supervise.tree import Process, ProcessTree
@@ -23,10 +24,9 @@ _PROBING_SECONDS = 180
 
 
 class Observer:
-    def __init__(
-        self, start: Start, tree: ProcessTree, started: float, spool: Spool | None
-    ) -> None:
-        self._start, self._tree, self._started, self._spool = start, tree, started, spool
+    def __init__(self, start: Start, child: Child, spool: Spool | None) -> None:
+        self._start, self._started, self._spool = start, child.started, spool
+        self.tree = ProcessTree(child.pid)
         self._programs = ProgramWatch(start.argv, start.env, start.cwd)
         self._processes: list[Process] = []
         self._stopping = threading.Event()
@@ -87,7 +87,7 @@ class Observer:
 
     def _follow_processes(self) -> None:
         while not self._stopping.is_set():
-            before, processes = self.program, self._tree.processes()
+            before, processes = self.program, self.tree.processes()
             self._processes = processes
             with self._changed:
                 self._programs.see(processes)

@@ -12,8 +12,10 @@ from envsnap.probes.target import Target, command_target, python_of_process
 from envsnap.supervise.tree import Process, arguments_of, environment_of
 
 # Programs written in Python that only prepare, or start, the one that matters.
-_TOOLS = ("pip", "pip3", "conda", "mamba", "poetry", "pdm", "pipenv", "hatch", "pipx", "tox", "nox")
-_TOOLS += ("hf", "huggingface-cli", "venv", "ensurepip")
+_TOOLS = (
+    *("pip", "pip3", "conda", "mamba", "poetry", "pdm", "pipenv", "hatch", "pipx", "tox", "nox"),
+    *("hf", "huggingface-cli", "venv", "ensurepip"),
+)
 _ENGINE, _SCRIPT, _INLINE, _GUESS = 3, 2, 1, 0
 
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from envsnap.capture.attach.wrapped import wrap
 from envsnap.capture.options import Captured, CaptureOptions
-from envsnap.capture.start import START, Start, encoded
+from envsnap.capture.start import START, Launch, Start, encoded
 from envsnap.errors import EnvsnapError
 from envsnap.publish import check_output
 from envsnap.supervise.child import Child, adopt_orphans
@@ -41,20 +42,22 @@ def capture(
         recorder = _recorder(start) if options.record_requests else None
         if recorder:
             cleanup.callback(recorder.close)
-        if options.timeout is not None:
+        container = wrap(start.argv, start.env)
+        if container:
+            cleanup.callback(container.close)
+        elif options.timeout is not None:
             adopt_orphans(True)
             cleanup.callback(adopt_orphans, False)
         spool = create_spool()
         if spool:
             spool.write(START, encoded(start))
-        child = Child(recorder.argv if recorder else start.argv, start.env, spool)
+        child = Child((recorder or container or start).argv, start.env, spool)
         cleanup.callback(child.close)
         if recorder:
             recorder.follow(child.pid, child.started)
         try:
-            from envsnap.capture.session import Session
-
-            captured = Session(start, options, key, child, spool, recorder, report).run()
+            launch = Launch(start, options, key, spool, recorder, container)
+            captured = _follow(launch, child, report)
         except Exception as error:
             captured = _outlast(child, error)
         captured = _settle(spool, captured)
@@ -92,6 +95,19 @@ def _recorder(start: Start) -> "Recorder":
     from envsnap.traffic.recorder import Recorder
 
     return Recorder(start.argv, read_invocation(start.argv, start.cwd))
+
+
+def _follow(launch: Launch, child: Child, report: Callable[[Captured], None]) -> Captured:
+    from envsnap.capture.observer import Observer
+
+    observer = Observer(launch.start, child, launch.spool)
+    observer.begin()  # First of all: a script's Python may be brief.
+    try:
+        from envsnap.capture.session import Session
+
+        return Session(launch, child, observer, report).run()
+    finally:
+        observer.stop()
 
 
 def _outlast(child: Child, error: Exception) -> Captured:

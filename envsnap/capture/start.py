@@ -1,11 +1,19 @@
 """What is known before a command starts. With its log, that is enough to make a bundle."""
 
 import json
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from envsnap.capture.attach.wrapped import Wrapped
+from envsnap.capture.options import CaptureOptions
 from envsnap.model.record import Record
 from envsnap.model.run import Request
+from envsnap.supervise.spool import Spool
+
+if TYPE_CHECKING:
+    from envsnap.bundle.keys import SigningKey
+    from envsnap.traffic.recorder import Recorder
 
 # The spool's files, besides the log.
 START, PROGRAM, MACHINE, END = "start.json", "program.json", "machine.json", "end.json"
@@ -17,6 +25,15 @@ class Start(Record, frozen=True):
     cwd: str
     include: tuple[str, ...] = ()
     requests: tuple[Request, ...] = ()  # Hand-written.
+
+
+class Launch(NamedTuple):
+    start: Start
+    options: CaptureOptions
+    key: "SigningKey | None"
+    spool: Spool | None
+    recorder: "Recorder | None"
+    container: Wrapped | None
 
 
 def encoded(record: Record) -> bytes:

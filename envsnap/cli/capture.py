@@ -33,10 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add the Python files that were changed in installed packages and checkouts",
     )
-    add("--timeout", type=_seconds, metavar="S", help="end the command after S seconds; exits 124")
+    add("--timeout", type=seconds, metavar="S", help="end the command after S seconds; exits 124")
     add(
         "--stall",
-        type=_seconds,
+        type=seconds,
         metavar="S",
         help="record a hang after S seconds without progress; the command keeps running",
     )
@@ -57,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run, after --")
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     with contextlib.suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)

@@ -51,11 +51,12 @@ class StallWatch:
     ) -> None:
         self.seconds = seconds
         self.port = port
+        self.learns_port = True  # From the log, if it is not known.
         self.ready = False
         self.metrics: dict[str, float] = {}
         self.environ = dict(os.environ)  # The server's.
         self._probe, self._clock = probe, clock
-        self._progress_at = self._idle_at = clock()
+        self.progress_at = self._idle_at = clock()
         self._asked_at = float("-inf")
         self._partial = b""
         self._waits: set[bytes] = set()
@@ -65,10 +66,10 @@ class StallWatch:
 
     @property
     def quiet_seconds(self) -> float:
-        return self._clock() - self._progress_at
+        return self._clock() - self.progress_at
 
     def saw_progress(self) -> None:
-        self._progress_at = self._clock()
+        self.progress_at = self._clock()
 
     def saw_output(self, data: bytes) -> None:
         if not self.ready:
@@ -104,10 +105,11 @@ class StallWatch:
 
     def _became_ready(self) -> None:
         self.ready = True
-        self._idle_at = self._progress_at = self._clock()
+        self._idle_at = self.progress_at = self._clock()
 
     def _look_for_start(self, text: bytes) -> None:
-        address = _ADDRESS.search(text) if self.port is None and b" on http" in text else None
+        wanted = self.learns_port and self.port is None and b" on http" in text
+        address = _ADDRESS.search(text) if wanted else None
         if address and address.end() < len(text):
             self.port = int(address[1])
         if any(sign in text for sign in _UP):

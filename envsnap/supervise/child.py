@@ -31,6 +31,7 @@ class Child:
                 _become(argv, {"PYTHONFAULTHANDLER": "1", **env}, outlets, self.signals, mask)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self.outputs = [os.fstat(outlet.sink) for outlet in outlets]
         for outlet in outlets:
             os.close(outlet.sink)
         self.started = time.monotonic()

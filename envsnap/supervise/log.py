@@ -53,7 +53,8 @@ class BoundedLog:
                 self._trim()
 
     def value(self) -> bytes:
-        parts, position = [], 0
+        parts: list[bytes] = []
+        position = 0
         for start, data in self._pieces():
             if start > position:
                 newline = b"" if not parts or parts[-1].endswith(b"\n") else b"\n"

@@ -17,6 +17,7 @@ from envsnap.supervise.stacks import take_stacks
 from envsnap.supervise.tree import Process, ProcessTree, proc_file
 
 _TICK_SECONDS = 0.25
+_GROWTH_BYTES = 2**21
 _FIRST_GLANCE_SECONDS = 0.6
 _GLANCE_BACKOFF = 4
 _GLANCE_SHARE, _GLANCE_ALLOWANCE = 0.003, 3.0  # Of the run's time; and seconds to begin with.
@@ -48,13 +49,15 @@ class Monitor:
         self._next_glance = _FIRST_GLANCE_SECONDS
         self._glance_credit_from = time.monotonic() - _GLANCE_ALLOWANCE / _GLANCE_SHARE
         self._activity: object = None
-        self._frozen: tuple[int, float] = (0, 0.0)  # How many, and when that was counted.
+        self._frozen = self._most_memory = 0
+        self._counted_at = self._progress_at = 0.0
 
     def run(self, on_stall: Callable[[tuple[Stack, ...]], None] | None) -> None:
         while not self._stopping.wait(_TICK_SECONDS):
             was_stalled = self._stalled_until == float("inf")
+            self._look_at_processes()
             waiting = self._take_news()
-            stalled = self.watch.stalled(waiting + self._frozen_processes())
+            stalled = self.watch.stalled(waiting + self._frozen)
             if stalled:  # Asking the server takes time, in which it may have spoken.
                 self._take_news()
                 stalled = self.watch.quiet_seconds >= self.watch.seconds
@@ -95,24 +98,28 @@ class Monitor:
         return stacks
 
     def _take_news(self) -> int:
-        quiet = self.watch.quiet_seconds
         if news := self._pump.news():
             self.watch.saw_output(news)
         waiting, answered = self._traffic()
         if answered != self._answered:
             self._answered = answered
             self.watch.saw_progress()
-        if self.watch.quiet_seconds < max(quiet, _FIRST_GLANCE_SECONDS):
+        if self.watch.progress_at != self._progress_at:
+            self._progress_at = self.watch.progress_at
             self._look_valid_until = min(self._look_valid_until, time.monotonic())
             self._next_glance, self._activity = _FIRST_GLANCE_SECONDS, None
         return waiting
 
-    def _frozen_processes(self) -> int:
-        """A stopped engine is a hang even before a request runs into it."""
-        if self.watch.ready and time.monotonic() - self._frozen[1] > self.watch.seconds / 4:
-            states = [process.state for process in self._tree.processes()]
-            self._frozen = states.count("T"), time.monotonic()
-        return self._frozen[0]
+    def _look_at_processes(self) -> None:
+        """A server that grows is still loading, and one with a stopped process is not idle."""
+        if time.monotonic() - self._counted_at < self.watch.seconds / 4:
+            return
+        processes, self._counted_at = self._tree.processes(), time.monotonic()
+        self._frozen = sum(process.state == "T" for process in processes)
+        memory = sum(process.resident_bytes for process in processes)
+        if self.watch.port and not self.watch.ready and memory > self._most_memory + _GROWTH_BYTES:
+            self._most_memory = memory
+            self.watch.saw_progress()
 
     def _glance(self, has_work: bool) -> None:
         quiet, started = self.watch.quiet_seconds, time.monotonic()

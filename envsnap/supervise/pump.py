@@ -55,9 +55,12 @@ class Pump:
         """Says that the command has ended. Waits a moment; True once its output is passed on."""
         return self._ask("drain") is not False
 
+    def has_writers(self) -> bool:
+        return bool(self._ask("has-writers"))
+
     def close(self) -> None:
         """It lives on for as long as something that the command started holds its output."""
-        lives_on = self._ask("lives-on")
+        lives_on = self.has_writers()
         self._channel.close()
         if not lives_on:
             with contextlib.suppress(ChildProcessError):
@@ -113,7 +116,7 @@ def _answer(
         return copier.drained.wait(0.2)
 
     answers = {"news": journal.news, "log": journal.log, "signals": signals, "drain": drain}
-    answers["lives-on"] = lambda: copier.is_open
+    answers["has-writers"] = lambda: copier.is_open
     with channel:
         while True:
             _send(channel, answers[_receive(channel)]())

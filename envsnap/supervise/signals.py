@@ -38,7 +38,9 @@ class Catcher:
         if RELAYED.intersection(arrived):
             time.sleep(_BURST_SECONDS)
             arrived += self._read(0)
-        return [number for number in dict.fromkeys(arrived) if number in RELAYED]
+        continued = arrived.rfind(signal.SIGCONT)  # It cancels the stops before it.
+        live = [n for at, n in enumerate(arrived) if n not in JOB_STOPS or at > continued]
+        return [number for number in dict.fromkeys(live) if number in RELAYED]
 
     def hand_down(self) -> None:
         """In the command's process, before it starts: the dispositions that envsnap was given."""

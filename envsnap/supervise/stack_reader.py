@@ -7,7 +7,6 @@ import contextlib
 import json
 import logging
 import os
-import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from typing import Any
 _MOST_FRAMES = 200
 _MOST_NATIVE_FRAMES = 24
 _PR_SET_PDEATHSIG = 1
-_REFUSED = re.compile("(?i)not permitted|permission")
 
 
 def read_threads(pid: int, native: bool) -> dict[str, Any]:
@@ -32,7 +30,7 @@ def read_threads(pid: int, native: bool) -> dict[str, Any]:
         mode = NativeReportingMode.PYTHON if native else NativeReportingMode.OFF
         threads = list(get_process_threads(pid, stop_process=native, native_mode=mode))
     except Exception as error:
-        refused = isinstance(error, PermissionError) or bool(_REFUSED.search(str(error)))
+        refused = _is_forbidden(pid)
         return {"error": str(error).strip().partition("\n")[0][:200], "refused": refused}
     finally:
         if debuginfod is not None:
@@ -45,6 +43,15 @@ def read_threads(pid: int, native: bool) -> dict[str, Any]:
             if t.frame or t.native_frames
         ]
     }
+
+
+def _is_forbidden(pid: int) -> bool:
+    """Opening its memory takes the same right as tracing it; pystack's errors do not tell."""
+    try:
+        os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _frames(thread: Any) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from envsnap.supervise.child import Child
 from envsnap.supervise.ending import end_all, with_dumped_stacks
 from envsnap.supervise.monitor import Monitor
 from envsnap.supervise.signals import ENDING
-from envsnap.supervise.tree import Process, ProcessTree, children_of
+from envsnap.supervise.tree import Process, ProcessTree, children_of, writers_to
 
 _SHUTDOWN_SECONDS = 300  # A command that lives on for longer was not ended by that signal.
 _REAP_SECONDS = 2.0
@@ -29,10 +29,14 @@ class Ended(NamedTuple):
 
 
 class Supervisor:
-    """`before_ending` is called when the time is up, while the command is still whole."""
+    """`before_ending` is called at an interrupt, and with True when the time is up."""
 
     def __init__(
-        self, child: Child, tree: ProcessTree, monitor: Monitor, before_ending: Callable[[], None]
+        self,
+        child: Child,
+        tree: ProcessTree,
+        monitor: Monitor,
+        before_ending: Callable[[bool], None],
     ) -> None:
         self._child, self._tree, self._monitor = child, tree, monitor
         self._before_ending = before_ending
@@ -40,8 +44,8 @@ class Supervisor:
         self._dead: set[int] = set()
         self._reaped_at = time.monotonic()
 
-    def run(self, timeout: float | None, helpers: set[int]) -> Ended:
-        """`helpers` are envsnap's own long-lived children."""
+    def run(self, timeout: float | None, helpers: set[int] | None) -> Ended:
+        """Of envsnap's children, all but `helpers` are the command's orphans; with None, none."""
         child = self._child
         while child.poll() is None:
             if timeout is None:
@@ -54,6 +58,8 @@ class Supervisor:
         self._relay(0)  # A Ctrl-C that ended the command at once.
         self._monitor.stop()
         child.drain(patient=self._interruption is None)
+        if child.pump.has_writers():
+            self._tree.adopt(writers_to(child.outputs))
         ended = Ended("exited")
         if self._interruption and time.monotonic() - self._interruption[0] < _SHUTDOWN_SECONDS:
             ended = self._interruption[1]
@@ -85,19 +91,21 @@ class Supervisor:
             keep = not delivered or any(stack.threads for stack in stacks)
             ended = ended._replace(stacks=stacks if keep else ())
         self._interruption = now, ended
+        self._before_ending(False)
 
-    def _time_out(self, helpers: set[int]) -> Ended:
+    def _time_out(self, helpers: set[int] | None) -> Ended:
         child = self._child
         ending: Ending = "stalled" if self._monitor.is_stalled else "timeout"
         try:
             self._monitor.stop()
             stacks = self._monitor.stacks(native=True)
-            self._before_ending()
             log = child.pump.log()[0]
+            self._before_ending(True)
             if ending == "stalled" or not self._monitor.watch.ready:
                 stacks = with_dumped_stacks(stacks, lambda: child.pump.log()[0])
         finally:
-            self._tree.adopt(p for p in children_of(os.getpid()) if p.pid not in helpers)
+            if helpers is not None:
+                self._tree.adopt(p for p in children_of(os.getpid()) if p.pid not in helpers)
             end_all(child, self._tree)
         child.drain(patient=False)
         left = tuple(self._tree.processes())

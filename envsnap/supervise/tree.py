@@ -91,6 +91,22 @@ def children_of(parent: int) -> list[Process]:
     return [p for p in filter(None, map(read_process, all_pids())) if p.parent == parent]
 
 
+def writers_to(outputs: Iterable[os.stat_result]) -> list[Process]:
+    """The processes whose stdout or stderr is one of these pipes or terminals."""
+    wanted = {(output.st_dev, output.st_ino) for output in outputs}
+
+    def writes(pid: int, stream: int) -> bool:
+        path = f"/proc/{pid}/fd/{stream}"
+        try:  # Looking at any other kind of file could hang on its file system.
+            found = os.readlink(path).startswith(("pipe:", "/dev/pts/")) and os.stat(path)
+        except OSError:
+            return False
+        return bool(found and (found.st_dev, found.st_ino) in wanted)
+
+    pids = [pid for pid in all_pids() if writes(pid, 1) or writes(pid, 2)]
+    return list(filter(None, map(read_process, pids)))
+
+
 def _is_dead(process: Process) -> bool:
     """A zombie with threads has only lost its main one."""
     return process.state in "ZX" and process.threads <= 1

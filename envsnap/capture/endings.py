@@ -1,0 +1,60 @@
+"""What the way that a run ended adds to its bundle and to its closing message."""
+
+from msgspec.structs import replace
+
+from envsnap.capture.options import CaptureOptions
+from envsnap.model.snapshot import Recording
+from envsnap.supervise.supervisor import Ended
+from envsnap.text import counted
+
+
+def supersedes(recording: Recording, ended: Ended) -> bool:
+    """Whether a later failure says more than the hang before it."""
+    failure = recording.snapshot.failure
+    if failure is None or (failure.kind == "hang" and not failure.frames):
+        return False
+    killed = (
+        failure.signal in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP") and failure.kind == "signal"
+    )
+    return not killed and (ended.ending != "interrupted" or failure.kind == "exception")
+
+
+def with_earlier_hang(recording: Recording, hang: Recording) -> Recording:
+    now, then = recording.snapshot, hang.snapshot
+    when = f"The stall was seen {then.command.duration_seconds or 0:.0f} s after the start"
+    snapshot = replace(
+        now,
+        failure=then.failure,
+        stacks=then.stacks,
+        requests=then.requests,
+        metrics=then.metrics,
+        command=replace(now.command, ending="stalled", became_ready=then.command.became_ready),
+        inferred=then.inferred | {"failure": f"{when}; the command ended later."},
+    )
+    return replace(recording, snapshot=snapshot)
+
+
+def unavailable_after(ended: Ended, traffic_problem: str | None) -> dict[str, str]:
+    reasons = {"requests": traffic_problem}
+    if ended.stacks and not any(stack.threads for stack in ended.stacks):
+        reasons["stacks"] = ended.stacks[0].unavailable
+    elif not ended.stacks and ended.ending != "exited":
+        reasons["stacks"] = "no Python process was there to read"
+    return {field: reason for field, reason in reasons.items() if reason}
+
+
+def inferred_after(ended: Ended, options: CaptureOptions) -> dict[str, str]:
+    reasons = {}
+    if ended.stacks_age is not None:
+        reasons["stacks"] = f"read {ended.stacks_age:.0f} s before the signal, in the same silence"
+    if ended.ending == "stalled" and options.stall is None:
+        reasons["failure"] = "the server had long made no progress when it was ended"
+    return reasons
+
+
+def left_running_notes(ended: Ended) -> list[str]:
+    if not ended.left_running:
+        return []
+    named = ", ".join(f"{process.pid} ({process.name})" for process in ended.left_running[:10])
+    count = counted(len(ended.left_running), "process", "processes")
+    return [f"The command left {count} running: {named}."]

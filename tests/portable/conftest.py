@@ -1,0 +1,1 @@
+from tests.support.capturing import toy_port  # noqa: F401

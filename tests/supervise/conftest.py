@@ -1,0 +1,1 @@
+from tests.support.capturing import capture  # noqa: F401

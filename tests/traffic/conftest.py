@@ -1,0 +1,1 @@
+from tests.support.capturing import capture, serve  # noqa: F401
