@@ -3,16 +3,17 @@
 import re
 from collections.abc import Sequence
 
+from envsnap.engines.names import word_set
 from envsnap.model.record import Record
 
 _PROGRAMS = ("docker", "podman", "nerdctl", "nvidia-docker")
 _SHORT_SWITCHES = "ditPqD"
-_SWITCHES = frozenset(
-    """detach interactive tty rm privileged init read-only publish-all quiet no-healthcheck
+_SWITCHES = word_set("""
+    detach interactive tty rm privileged init read-only publish-all quiet no-healthcheck
     oom-kill-disable sig-proxy disable-content-trust use-api-socket help replace rmi env-host
     no-hosts http-proxy read-only-tmpfs tls-verify passwd unsetenv-all rootfs no-hostname
-    debug tls tlsverify remote syslog transient-store""".split()  # noqa: SIM905
-)
+    debug tls tlsverify remote syslog transient-store
+""")
 _SHORT = {"e": "env", "m": "memory", "d": "detach", "v": "volume", "p": "publish", "w": "workdir"}
 _UNITS = "bkmgt"
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from envsnap.engines.names import word_set
 from envsnap.engines.shell import assignment
 
 _PYTHON = re.compile(r"(?:i?python|pypy)(?:\d(?:\.\d+)?t?)?(?:\.exe)?")
@@ -22,13 +23,16 @@ _SUBCOMMANDS = ("serve", "bench", "run-batch", "chat", "complete", "collect-env"
 _TORCHRUN_MODULES = ("torch.distributed.run", "torch.distributed.launch")
 _TORCHRUN_SWITCHES = ("--standalone", "--no-python", "--run-path", "--use-env", "-m", "--module")
 # Launchers that only set the scene. Any other may itself fetch or run code.
-_PLAIN_LAUNCHERS = ("env", "nohup", "time", "exec", "nice", "stdbuf", "timeout", "setsid")
-_PLAIN_LAUNCHERS += ("taskset", "numactl")
-_OTHER_LAUNCHERS = ("sudo", "uv", "uvx", "pipx", "poetry", "pdm", "pixi", "conda", "mamba")
-_OTHER_LAUNCHERS += ("micromamba", "srun", "mpirun", "mpiexec", "nsys", "ncu", "gdb", "strace")
-_OTHER_LAUNCHERS += ("compute-sanitizer", "accelerate", "deepspeed", "ray", "tini", "dumb-init")
-_TAKES_NAME = ("--with", "--from", "--python", "-p", "-n", "--name", "--prefix", "--package", "-u")
-_TAKES_NAME += ("--extra", "--group", "--project", "--directory", "-J", "--job-name", "--spec")
+_PLAIN_LAUNCHERS = word_set("env nohup time exec nice stdbuf timeout setsid taskset numactl")
+_OTHER_LAUNCHERS = word_set("""
+    sudo uv uvx pipx poetry pdm pixi conda mamba micromamba srun mpirun mpiexec nsys ncu gdb strace
+    compute-sanitizer accelerate deepspeed ray tini dumb-init
+""")
+# Launchers' options whose value may look like a program: `uv run --with vllm vllm serve`.
+_TAKES_NAME = word_set("""
+    --with --from --python -p -n --name --prefix --package -u --extra --group --project --directory
+    -J --job-name --spec
+""")
 
 
 class Entry(NamedTuple):
@@ -79,7 +83,7 @@ def _is_program(word: str) -> bool:
 
 def _skip_launchers(argv: Sequence[str]) -> tuple[int, bool]:
     """The program's place, and whether all before it is harmless."""
-    launchers = _PLAIN_LAUNCHERS + _OTHER_LAUNCHERS
+    launchers = _PLAIN_LAUNCHERS | _OTHER_LAUNCHERS
     if not argv or not (assignment(argv[0]) or _name(argv[0]) in launchers):
         return 0, True
     plain = True

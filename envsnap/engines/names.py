@@ -3,30 +3,30 @@
 import re
 
 
-def _names(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-LOADS_CODE = _names("""
+LOADS_CODE = word_set("""
     trust-remote-code middleware tool-parser-plugin reasoning-parser-plugin io-processor-plugin
     worker-cls worker-extension-cls scheduler-cls logits-processors logits-processor-pattern
     model-class-overrides logging-config log-config-file trust-request-chat-template tool-server
     enable-custom-logit-processor custom-weight-loader forward-hooks
 """)
-HOLDS_SECRET = _names("api-key hf-token admin-api-key watermark-config ssl-keyfile-password")
+HOLDS_SECRET = word_set("api-key hf-token admin-api-key watermark-config ssl-keyfile-password")
 # Key and certificate files are left out on purpose: they must never be collected.
-NAMES_FILE = _names("""
+NAMES_FILE = word_set("""
     config chat-template completion-template tool-parser-plugin reasoning-parser-plugin
     log-config-file quantization-param-path
 """)
-TAKES_SEVERAL = _names("""
+TAKES_SEVERAL = word_set("""
     api-key served-model-name lora-modules prompt-adapters logits-processors allowed-media-domains
     cudagraph-capture-sizes cuda-graph-sizes ignore-patterns collect-detailed-traces device-ids
     cpu-offload-params offload-params lora-target-modules kv-cache-dtype-skip-layers
     numa-bind-cpus numa-bind-nodes long-lora-scaling-factors lora-paths cuda-graph-bs
     custom-weight-loader
 """)
-_SWITCHES = _names("""
+_SWITCHES = word_set("""
     enforce-eager headless async-scheduling calculate-kv-scales fully-sharded-loras
     language-model-only worker-use-ray engine-use-ray ray-workers-use-nsight tokens-only
     return-tokens-as-token-ids data-parallel-hybrid-lb data-parallel-external-lb is-embedding
@@ -34,7 +34,7 @@ _SWITCHES = _names("""
 """)
 _SWITCH_STARTS = ("enable-", "disable-", "no-", "trust-", "skip-", "use-", "allow-")
 # Not every flag: those that envsnap reads, and those that would pass for a prefix of one.
-_OTHERS = _names("""
+_OTHERS = word_set("""
     model tokenizer tokenizer-mode tokenizer-revision revision code-revision host port uds dtype
     device seed task runner convert quantization quantization-config load-format download-dir
     max-model-len max-num-seqs max-num-batched-tokens max-logprobs max-loras max-lora-rank
@@ -125,15 +125,15 @@ def is_switch(name: str) -> bool:
     return name in _SWITCHES or name.startswith(_SWITCH_STARTS)
 
 
-_SECRET_WORDS = _names("""
+_SECRET_WORDS = word_set("""
     secret secrets password passwords passwd passphrase credential credentials apikey accesskey
     secretkey authtoken authorization bearer cookie
 """)
-_SECRET_KEYS = _names("""
+_SECRET_KEYS = word_set("""
     api access private license licence auth account encryption signing master session sas app
     ssh client subscription admin hf openai wandb
 """)
-_VOCABULARY_TOKENS = _names("""
+_VOCABULARY_TOKENS = word_set("""
     eos bos pad unk sep cls mask stop start end image video audio special think per first next
     last max min new implicit
 """)

@@ -62,7 +62,8 @@ def secrets(words: Sequence[str], engine: str | None, quoting: int = 0) -> Itera
         yield from _flag_secrets(flag, words, engine)
     for word in words:
         setting = shell.assignment(re.sub(r"^(?:--env=|-e)(?=[A-Z])", "", word))
-        if setting and is_secret_name(setting[0]):
+        is_command = re.search(r"\s(?:--?\w|vllm |python)", word)
+        if setting and is_secret_name(setting[0]) and not is_command:
             yield setting[1]
         elif header := re.match(r"(?i)([\w-]{1,40}): *(?:bearer +|basic +)?(\S+)$", word):
             if is_secret_name(header[1]):

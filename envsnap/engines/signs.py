@@ -59,9 +59,8 @@ _VERSION = r"v?(\d{1,4}\.\d{1,4}[\w.+]{0,80})"
 _VERSION_LINES = (
     ("API server version", rf":? {_VERSION}"),
     ("LLM engine (", rf"{_VERSION}\)"),
-    ("▀  version ", _VERSION),
-    ("█  version ", _VERSION),
 )
+_BANNER = rf"█ {{1,4}}version {_VERSION}"
 _ARGUMENT_LINES = (
     ("non-default args: {", "vllm"),
     ("args: Namespace(", "vllm"),
@@ -87,7 +86,8 @@ def logged_version(log: str) -> str | None:
         for rest in _after(log, sign):
             if found := re.match(pattern, rest):
                 return found[1].rstrip(".")
-    return None
+    banner = re.search(_BANNER, strip_escapes(log[: 2**20]))
+    return banner[1] if banner else None
 
 
 def logged_settings(log: str) -> tuple[str, bool, dict[str, str]] | None:

@@ -6,7 +6,7 @@ Both are allow-lists. A script's own variables are on neither.
 import re
 from itertools import pairwise
 
-from envsnap.engines.names import is_secret_name, name_words
+from envsnap.engines.names import is_secret_name, name_words, word_set
 
 OFFLINE_ENV = {
     "HF_HUB_OFFLINE": "1",
@@ -19,49 +19,50 @@ OFFLINE_ENV = {
 }
 
 
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
-
 # Families of settings that change what an engine computes.
-_SETTINGS = _names("""
+_SETTINGS = word_set("""
     VLLM_ SGLANG_ SGL_ TORCH_ PYTORCH_ TORCHINDUCTOR_ TORCHDYNAMO_ CUDA_ CUBLAS_ CUBLASLT_ CUDNN_
     NCCL_ RCCL_ GLOO_ NVSHMEM_ UCX_ FI_ TRITON_ FLASHINFER_ FLASH_ATTENTION_ XFORMERS_ DG_ OMP_
     MKL_ KMP_ GOMP_ OPENBLAS_ NUMEXPR_ ONEDNN_ DNNL_ HF_ TRANSFORMERS_ TOKENIZERS_ SAFETENSORS_
     RAY_ HIP_ HSA_ ROCR_ ROCM_ AITER_ HCCL_ ASCEND_ HABANA_ PT_HPU_ NEURON_ XLA_ TPU_ ZE_ CCL_
     LMCACHE_ NIXL_ MALLOC_ LC_ SYCL_
 """)
-_SINGLE_SETTINGS = _names("""
+_SINGLE_SETTINGS = word_set("""
     MAX_JOBS NVCC_THREADS LANG LANGUAGE TZ NVIDIA_TF32_OVERRIDE RAYON_NUM_THREADS DO_NOT_TRACK
     K_SCALE_CONSTANT Q_SCALE_CONSTANT V_SCALE_CONSTANT
 """)
 # These describe the reporter's machine: worth reading, wrong or unsafe anywhere else.
-_MACHINE = _names("LD_ PYTHON NVIDIA_ NV_ HUGGINGFACE_ OPENSSL_ ONEAPI_ IGC_ I_MPI_")
-_SINGLE_MACHINE = _names("""
+_MACHINE = word_set("LD_ PYTHON NVIDIA_ NV_ HUGGINGFACE_ OPENSSL_ ONEAPI_ IGC_ I_MPI_")
+_SINGLE_MACHINE = word_set("""
     PATH CPATH LIBRARY_PATH CC CXX VIRTUAL_ENV CONDA_PREFIX CONDA_DEFAULT_ENV TMPDIR XDG_CACHE_HOME
     XDG_CONFIG_HOME HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy
     no_proxy MASTER_ADDR MASTER_PORT RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE SLURM_NNODES
     SLURM_NTASKS SLURM_PROCID SLURM_LOCALID SLURM_CPUS_PER_TASK SLURM_GPUS_ON_NODE SLURM_JOB_GPUS
 """)
-_CODE_WORDS = _names("""
+_CODE_WORDS = word_set("""
     so lib libs library plugin plugins preload module cls class cmd command exec executable
     hook script wrapper launcher compiler insecure pickle unsafe trust injection injection32
-    injection64 tool tools nvcc ptxas cc cxx cflags cudaflags ldflags manager
+    injection64 libraries nvcc ptxas cc cxx cflags cudaflags ldflags manager
 """)
-_CODE_NAMES = _names("""
+_CODE_NAMES = word_set("""
     PATH CC CXX BASH_ENV ENV VLLM_LOGGING_CONFIG_PATH VLLM_RUST_FRONTEND_PATH NCCL_NET
     VLLM_CUDA_COMPATIBILITY_PATH VLLM_ENABLE_CUDA_COMPATIBILITY VLLM_ALLOW_RUNTIME_LORA_UPDATING
     VLLM_SERVER_DEV_MODE VLLM_LORA_RESOLVER_HF_REPO_LIST TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD
     TORCHDYNAMO_REPRO_AFTER TRITON_KERNEL_OVERRIDE XLA_FLAGS RAY_JOB_CONFIG_JSON_ENV_VAR
     SGLANG_EXTERNAL_MODEL_PACKAGE SGLANG_EXTERNAL_MM_PROCESSOR_PACKAGE OPENSSL_CONF
 """)
-_PLACE_WORDS = _names("""
+_PLACE_WORDS = word_set("""
     path paths dir dirs directory folder file home root conf endpoint endpoints url uri proxy
     server host hostname addr address ip ips mirror repository bucket redis ifname hca
 """)
-_PLACE_NAMES = _names("""
+_PLACE_NAMES = word_set("""
     NCCL_COMM_ID UCX_NET_DEVICES VLLM_USE_MODELSCOPE SGLANG_USE_MODELSCOPE VLLM_ASSETS_CACHE
     VLLM_MEDIA_CACHE VLLM_CI_USE_S3 VLLM_DO_NOT_TRACK TORCH_TRACE
+""")
+# These only sound like code or a place.
+_HARMLESS = word_set("""
+    CUDA_MODULE_LOADING CUDA_MODULE_DATA_LOADING NVCC_THREADS PYTHONUNBUFFERED PYTHONFAULTHANDLER
+    VLLM_USE_BYTECODE_HOOK VLLM_DEBUG_LOG_API_SERVER_RESPONSE VLLM_MEDIA_URL_ALLOW_REDIRECTS
 """)
 _HUB = ("HF_", "TRANSFORMERS_")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
@@ -83,20 +84,20 @@ def looks_secret(name: str) -> bool:
 
 
 def loads_code(name: str) -> bool:
-    if name in ("CUDA_MODULE_LOADING", "CUDA_MODULE_DATA_LOADING", "PYTHONUNBUFFERED"):
+    if name in _HARMLESS:
         return False
     if name in _CODE_NAMES or name.startswith(("LD_", "PYTHON", "UV_", "PIP_", "RAY_RUNTIME_ENV")):
         return True
-    return name != "NVCC_THREADS" and any(word in _CODE_WORDS for word in name_words(name))
+    return any(word in _CODE_WORDS for word in name_words(name))
 
 
 def _is_setting(name: str) -> bool:
-    return name.startswith(_SETTINGS) or name in _SINGLE_SETTINGS
+    return name.startswith((*_SETTINGS,)) or name in _SINGLE_SETTINGS
 
 
 def is_recorded(name: str) -> bool:
     """Whether a bundle holds this variable's value, which is still scanned for secrets."""
-    listed = _is_setting(name) or name.startswith(_MACHINE) or name in _SINGLE_MACHINE
+    listed = _is_setting(name) or name.startswith((*_MACHINE,)) or name in _SINGLE_MACHINE
     return listed and bool(_NAME.fullmatch(name)) and not looks_secret(name)
 
 
@@ -109,6 +110,6 @@ def is_replayed(name: str) -> bool:
     words = name_words(name)
     if name.startswith(_HUB) and "cache" in words:
         return False
-    if name == "PYTORCH_CUDA_ALLOC_CONF" or name.endswith("_ALLOC_CONF"):
+    if name in _HARMLESS or name.endswith("_ALLOC_CONF"):
         return True
     return not any(word in _PLACE_WORDS or word.endswith(("path", "dir")) for word in words)

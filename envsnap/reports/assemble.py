@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envsnap.engines.signs import logged_version
 from envsnap.engines.variables import is_recorded
 from envsnap.model.box import Box, Cgroup, Container, Space
@@ -15,6 +17,7 @@ from envsnap.reports.logged import logged_gpus, logged_model, read_logged
 from envsnap.reports.machine import read_machine, version_in
 from envsnap.reports.outline import Outline
 from envsnap.reports.output import Output
+from envsnap.reports.own import Stated
 from envsnap.reports.packages import Listing
 from envsnap.reports.recover import Recovered, recover
 from envsnap.version import __version__
@@ -40,10 +43,10 @@ def assemble(material: Material) -> tuple[Recording, dict[str, str]]:
     inferred = {"command.argv": "; ".join(recovered.guesses)} if recovered.guesses else {}
 
     environ = block.variables | recovered.env
-    for name, value in prose.stated_variables(sentences).items():
-        if name not in environ:
-            environ[name] = value
-            inferred[f"command.env.{name}"] = "the reporter's words say that it is needed"
+    for variable, value in prose.stated_variables(sentences).items():
+        if variable not in environ:
+            environ[variable] = value
+            inferred[f"command.env.{variable}"] = "the reporter's words say that it is needed"
     env = {name: value for name, value in environ.items() if is_recorded(name)}
 
     name = _engine_name(recovered, block, listing, log) or (logged.engine if logged else None)
@@ -53,7 +56,9 @@ def assemble(material: Material) -> tuple[Recording, dict[str, str]]:
         inferred["engine.version"] = guess
     if name and version:
         listing.add(name, version)
-    model = recovered.arguments.get("model")
+    stated = outlines[0].stated if outlines else Stated()
+    recovered.arguments = stated.arguments | recovered.arguments
+    model = recovered.arguments.get("model") or stated.model
     model = model or (logged.arguments.get("model") if logged else None) or logged_model(log)
     engine = Engine(
         name=name,
@@ -67,6 +72,7 @@ def assemble(material: Material) -> tuple[Recording, dict[str, str]]:
 
     rows = [row for outline in outlines for row in outline.rows]
     machine = read_machine(block, listing, rows, log, env, _box(recovered, block, log))
+    machine = replace(machine, packages_complete=stated.package_count == len(machine.packages))
     members = {LOG_MEMBER: log.encode(errors="replace")} if log else {}
     files = []
     if recovered.script:
@@ -147,7 +153,9 @@ def _engine_name(
         return "vllm"
     names = {package.name for package in listing.packages()}
     found = (
-        name for name, label in _VERSION_LABELS.items() if name in names or label in block.fields
+        name
+        for name, label in _VERSION_LABELS.items()
+        if name in names or version_in(block.fields.get(label, ""))
     )
     return next(found, "python" if recovered.argv else None)
 
@@ -186,8 +194,9 @@ def _commit(stated: str, version: str | None) -> str | None:
 def _box(recovered: Recovered, block: Environment, log: str) -> Box:
     run = recovered.container
     platform = block.fields.get("Python platform")
+    image = run.image if run else block.fields.get("Container image")
     return Box(
-        container=Container(image=run.image) if run else None,
+        container=Container(image=image) if image else None,
         wsl="microsoft" in platform.lower() if platform else ("WSL is detected" in log or None),
         shm=Space(run.shm_bytes) if run and run.shm_bytes else None,
         cgroup=Cgroup(memory_limit_bytes=run.memory_bytes) if run and run.memory_bytes else None,

@@ -101,7 +101,8 @@ def _snippet(text: str, places: list[int]) -> Snippet:
 
 
 def _is_whole(tree: ast.Module) -> bool:
-    bound, used, imports = {*dir(builtins), "__file__"}, set(), False
+    bound, imports = {*dir(builtins), "__file__"}, False
+    used: set[str] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
@@ -118,7 +119,7 @@ def _is_whole(tree: ast.Module) -> bool:
 
 
 def _call(text: str) -> Call | None:
-    constants = {name: source for name, source in reversed(_ASSIGNED.findall(text))}
+    constants = dict(reversed(_ASSIGNED.findall(text)))
     for found in list(_CALL.finditer(text))[:8]:
         line_start = text.rfind("\n", 0, found.start()) + 1
         node = None if "#" in text[line_start : found.start()] else _call_at(text, found.start())

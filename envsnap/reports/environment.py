@@ -51,6 +51,8 @@ class Environment:
     def kind(self) -> str:
         if not self.is_printed:
             return "versions typed by hand"
+        if "Summary by" in self.fields:
+            return "envsnap summary"
         if {"CUDA available", "ROCM available", "ulimit soft"} & self.fields.keys():
             return "SGLang check_env"
         return "vLLM collect_env" if "vLLM Version" in self.fields else "collect_env"
@@ -61,13 +63,13 @@ def find_environments(lines: Sequence[Line], is_output: Sequence[bool]) -> list[
     block: Environment | None = None
     for at, line in enumerate(lines):
         text = line.text.strip()[:_MAX_LINE]
-        if not text or (block is None and is_output[at]):
+        if not text or line.is_bulk or (is_output[at] and (block is None or _is_aside(block, at))):
             continue
         label = _label(text)
         if block and _ends(block, lines, at, label, is_output[at]):
             block = None
         if block is None:
-            if not (label or text.startswith(_BEGINS) or _LISTED.match(text)):
+            if not (label or text.startswith((_BEGINS, "GPU 0: ")) or _LISTED.match(text)):
                 continue
             # A stray warning or a second fence does not make the rest another environment.
             resumes = blocks and blocks[-1].is_printed and _resumes(blocks[-1], text, label, at)
@@ -79,7 +81,7 @@ def find_environments(lines: Sequence[Line], is_output: Sequence[bool]) -> list[
             block = None
             continue
         block.places.append(at)
-    return [block for block in blocks if block.fields or block.listed]
+    return [block for block in blocks if block.fields or block.listed or block.gpus]
 
 
 def _label(text: str) -> str | None:
@@ -100,6 +102,12 @@ def _ends(
     return shapes.is_heading(text) or shapes.after_prompt(text) is not None
 
 
+def _is_aside(block: Environment, at: int) -> bool:
+    """A warning that was printed while the script was still at work."""
+    unfinished = not (block.listed or block.versions)
+    return (block.is_printed or block.announced) and unfinished and at - block.places[-1] < 5
+
+
 def _resumes(block: Environment, text: str, label: str | None, at: int) -> bool:
     if at - block.places[-1] > 12:
         return False
@@ -108,7 +116,9 @@ def _resumes(block: Environment, text: str, label: str | None, at: int) -> bool:
 
 def _may_be_cut(last_line: str) -> bool:
     """With no newline after it, `torch==2.1` may be all that is left of `torch==2.10.0`."""
-    if last_line.startswith(("[pip", "GPU ")):
+    if last_line.startswith("[conda]"):
+        return len(last_line.split()) < 4
+    if last_line.startswith("[pip") or _GPU.match(last_line):
         return not last_line.endswith("packages")
     is_whole = re.search(r"\d\.\d+\.\d|collect$|N/A$|True$|False$|\)$|:$", last_line[-200:])
     return _label(last_line) not in (None, "ulimit soft", "CUDA Archs") and not is_whole

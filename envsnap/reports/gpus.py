@@ -79,9 +79,9 @@ class _Named(NamedTuple):
 
 def _names(block: Environment, rows: Sequence[str], matrix: Matrix) -> _Named:
     if block.gpus:
-        return _Named(
-            block.gpus, not (block.cut_short and "Nvidia driver version" not in block.fields)
-        )
+        # In collect_env the driver's line follows the last GPU's.
+        is_open = block.section == "GPU models and configuration"
+        return _Named(block.gpus, not is_open)
     for pattern, vendor in ((_SMI_ROW, "nvidia"), (_NPU_ROW, "ascend")):
         if found := [row for row in map(pattern.match, rows) if row]:
             return _Named({int(row[1]): " ".join(row[2].split()) for row in found}, True, vendor)

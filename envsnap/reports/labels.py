@@ -25,6 +25,7 @@ DISTINCTIVE = (
     "CUDA available",
     "ROCM available",
     "ulimit soft",
+    "Summary by",
 )
 SHARED = (
     "PyTorch version",
@@ -47,6 +48,7 @@ SHARED = (
     "GPU",
     "CUDA_HOME",
     "ROCM_HOME",
+    "Container image",
 )
 _SYNONYMS = {
     "PyTorch version": ("PyTorch", "torch", "torch version"),
@@ -70,13 +72,13 @@ _UNKNOWN = (
 
 # lscpu speaks the reporter's language.
 _CPU_LABELS = {
-    "Architecture": "架构 架構 アーキテクチャ 아키텍처 Architektur Arquitectura Arquitetura Architettura"
-    " Архитектура",
+    "Architecture": "架构 架構 アーキテクチャ 아키텍처 Architektur Arquitectura Arquitetura"
+    " Architettura Архитектура",
     "Model name": "型号名称 型號名稱 モデル名 모델이름 Modellname Nomdemodèle Nombredelmodelo"
     " Nomedomodelo Nomemodello Имямодели",
     "CPU(s)": "CPU Processeur(s)",
     "Socket(s)": "座 ソケット数 Sockel «Socket(s)» Soquete(s) Сокетов",
-    "Flags": "标记 旗標 フラグ 플래그 Markierungen Drapeaux Indicadores Opções Флаги Features",
+    "Flags": "标记 旗標 フラグ 플래그 Markierungen Drapeaux Indicadores Opções Флаги",
 }
 _CPU_SYNONYMS = {name: label for label, names in _CPU_LABELS.items() for name in names.split()}
 

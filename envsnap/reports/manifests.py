@@ -1,4 +1,4 @@
-"""Finds the command in a Compose file or a Kubernetes manifest, of which often only part is pasted."""
+"""Finds the command in a Compose file or a Kubernetes manifest, or in a pasted part of one."""
 
 import re
 import textwrap

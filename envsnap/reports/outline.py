@@ -1,4 +1,4 @@
-"""Sorts a post's lines into environment, package lists, commands, code, program output and prose."""
+"""Sorts a post's lines into environment, packages, commands, code, output and prose."""
 
 import re
 import textwrap
@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from envsnap.failure.marks import TRACEBACK_MARK
 from envsnap.reports import shapes
 from envsnap.reports.code import Snippet, find_snippets
 from envsnap.reports.environment import Environment, find_environments
 from envsnap.reports.manifests import find_manifests
+from envsnap.reports.own import Stated, reworded
 from envsnap.reports.packages import Listing, read_listed, read_lists
 from envsnap.reports.paste import Line
 from envsnap.reports.typed import Typed, find_typed
@@ -35,6 +37,7 @@ class Outline:
     chunks: list[Chunk]
     rows: list[str]  # Every line that is not surely output.
     prose: list[str]
+    stated: Stated
 
     @property
     def has_facts(self) -> bool:
@@ -50,13 +53,15 @@ class Outline:
 
 
 def outline_of(lines: Sequence[Line]) -> Outline:
-    output = [line.is_bulk or bool(line.text and shapes.is_output(line.text)) for line in lines]
+    lines, stated = reworded(lines)
+    output = [bool(line.text) and _is_output(line) for line in lines]
     environments = find_environments(lines, output)
     taken = {place for block in environments if block.is_printed for place in block.places}
 
     def skipped() -> list[bool]:
         return [
-            is_output or at in taken or _is_source(lines, at) for at, is_output in enumerate(output)
+            is_output or at in taken or lines[at].is_bulk or _is_source(lines, at)
+            for at, is_output in enumerate(output)
         ]
 
     listing = Listing()
@@ -72,6 +77,7 @@ def outline_of(lines: Sequence[Line]) -> Outline:
     taken.update(place for chunk in chunks for place in chunk.places)
     return Outline(
         lines=lines,
+        stated=stated,
         environments=environments,
         listing=listing,
         commands=commands,
@@ -80,6 +86,13 @@ def outline_of(lines: Sequence[Line]) -> Outline:
         rows=[line.text.strip()[:1000] for at, line in enumerate(lines) if not output[at]],
         prose=[line.text for at, line in enumerate(lines) if at not in taken and line.text],
     )
+
+
+def _is_output(line: Line) -> bool:
+    if not line.is_bulk:
+        return shapes.is_output(line.text)
+    sample = line.text[:100_000].split("\n")[:200]
+    return any(map(shapes.is_output, sample)) or TRACEBACK_MARK in line.text
 
 
 def _is_source(lines: Sequence[Line], at: int) -> bool:

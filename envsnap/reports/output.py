@@ -22,9 +22,20 @@ def join_output(outlines: Sequence[Outline]) -> Output:
     chunks = [(chunk, outline) for outline in outlines for chunk in outline.chunks]
     # collect_env's own crash is the failure only when the report shows no other.
     own = [pair for pair in chunks if 'collect_env.py", line' not in pair[0].text]
-    if len(own) < len(chunks) and (output := _joined(own)).failure:
-        return output
-    return _joined(chunks)
+    if len(own) == len(chunks) or not (output := _joined(own)).failure:
+        output = _joined(chunks)
+    stated = next((outline.stated.failure for outline in outlines if outline.stated.failure), None)
+    # A summary's log is an excerpt, which may not show what the whole run did.
+    if stated and not _agree(stated, output.failure):
+        return output._replace(failure=stated)
+    return output
+
+
+def _agree(stated: Failure, found: Failure | None) -> bool:
+    if found is None or found.kind != stated.kind or len(found.frames) < len(stated.frames):
+        return False
+    same_type = stated.kind != "exception" or found.exception == stated.exception
+    return same_type and found.message.split()[:40] == stated.message.split()[:40]
 
 
 def _joined(chunks: Sequence[tuple[Chunk, Outline]]) -> Output:

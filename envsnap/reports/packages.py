@@ -116,7 +116,10 @@ def _read_run(rows: list[str], places: list[int], listing: Listing) -> None:
         previous = row
     names = found.pip.keys() | found.conda.keys()
     if not names or not (
-        headed or len(names) > 2 or "pip freeze" in found.kinds or names & {*_TELLING}
+        headed
+        or len(names) > 2
+        or {"pip freeze", "conda list"} & {*found.kinds}
+        or names & {*_TELLING}
     ):
         return
     for name, package in found.pip.items():

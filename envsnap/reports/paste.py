@@ -18,7 +18,7 @@ _ENTITY = re.compile(r"&(?:quot|lt|gt|amp|apos|nbsp|#\d{1,6}|#x[\da-fA-F]{1,5});
 _QUOTE = re.compile(r" {0,4}(?:> ?){1,8}")
 _FENCE = re.compile(r"\s{0,16}(`{3,}|~~~~?(?=\w{0,12}\s*$))[ \t]?([\w+-]{0,16}\s*$)?")
 _BLOCK_TAG = re.compile(
-    r"<summary>.{0,300}?</summary>|</?(?:details|summary|p|div|li|ul|ol|h[1-6]|blockquote|body|html)"
+    r"</?(?:details|summary|p|div|li|ul|ol|h[1-6]|blockquote|body|html)"
     r"(?: [^<>]{0,300})?>|<br ?/?>|<!--.{0,2000}?-->",
     re.IGNORECASE,
 )
@@ -71,7 +71,7 @@ def _rows(text: str) -> list[str]:
     text = _ODD_SPACE.sub(" ", _DEAD_COLOUR.sub("", text))
     if "\\[pip3\\]" in text or "\\_\\_" in text or "collect\\_env" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
-    rows = text.split("\n")
+    rows = re.sub(r"<br ?/?>\n", "\n", text).split("\n")
     return [row[quote.end() :] if (quote := _QUOTE.match(row)) else row for row in rows]
 
 

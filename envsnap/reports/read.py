@@ -13,6 +13,7 @@ from envsnap.reports.assemble import Material, assemble
 from envsnap.reports.outline import Outline, outline_of
 from envsnap.reports.output import Output, join_output
 from envsnap.reports.paste import Line, lines_of
+from envsnap.reports.shapes import is_output
 from envsnap.reports.thread import Post, posts_of
 from envsnap.text import counted
 
@@ -81,17 +82,17 @@ def _first_report(posts: Sequence[Post]) -> tuple[Outline, Post, int]:
             title = [*posts[0].lines, Line("")] if number == 1 else []
             outline = outline_of([*title, *post.lines])
             if outline.has_report:
-                return outline, post, _signed(posts[number + 1 :])
-    return head, posts[0], _signed(posts[1:])
+                return outline, post, _comments(posts[number + 1 :])
+    return head, posts[0], _comments(posts[1:])
 
 
-def _signed(posts: Sequence[Post]) -> int:
-    return sum(post.signed for post in posts)
+def _comments(posts: Sequence[Post]) -> int:
+    """What follows the issue form's checklist counts too, if it shows any output."""
+    return sum(post.signed or any(is_output(line.text) for line in post.lines) for post in posts)
 
 
 def _holds_report(outlines: Sequence[Outline], output: Output) -> bool:
-    only_bulk = output.lines and all(line.is_bulk or not line.text for line in output.lines)
-    return bool(output.failure) or (not only_bulk and any(o.has_report for o in outlines))
+    return bool(output.failure) or any(outline.has_report for outline in outlines)
 
 
 def _unrecognised_log(threads: Sequence[Sequence[Post]]) -> Output | None:

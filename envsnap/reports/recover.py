@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from envsnap.engines.command import Invocation, parse_command
 from envsnap.engines.containers import ContainerRun
-from envsnap.engines.edit import with_flag, with_model, without_flag
-from envsnap.engines.flags import argument_text, json_value
+from envsnap.engines.edit import with_model, without_flag
+from envsnap.engines.flags import argument_text, flag_words, json_value
 from envsnap.engines.names import canonical
 from envsnap.reports.code import Snippet, script_for
 from envsnap.reports.logged import Logged
@@ -39,7 +39,7 @@ def recover(outlines: Sequence[Outline], logged: Logged | None, ran: Typed | Non
     """`ran` is the command under whose prompt the failure was printed."""
     ranked = sorted(
         ((typed, outline) for outline in outlines for typed in outline.commands),
-        key=lambda pair: _rank(*pair, logged),
+        key=lambda pair: _rank(pair[0], pair[1], logged),
         reverse=True,
     )
     typed = ran or (ranked[0][0] if ranked else None)
@@ -121,11 +121,8 @@ def _complete(recovered: Recovered, invocation: Invocation, logged: Logged | Non
     for name in filled:
         if name == "model":
             recovered.argv = with_model(recovered.argv, known[name])
-        elif known[name] in ("true", "false"):
-            spelling = name if known[name] == "true" else f"no-{name}"
-            recovered.argv = with_flag(recovered.argv, spelling, None)
         else:
-            recovered.argv = with_flag(recovered.argv, name, known[name])
+            recovered.argv = without_flag(recovered.argv, name) + flag_words(name, known[name])
     if filled:
         recovered.guesses.append(f"{', '.join(filled)} filled in from the log")
     if blank := [name for name in blanks if name not in filled and name != "api-key"]:

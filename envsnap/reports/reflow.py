@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 
 from envsnap.reports.labels import DISTINCTIVE, SHARED
 
@@ -11,10 +12,17 @@ _RAISED = r"[A-Za-z_][\w.]{0,120}(?:Error|Exception|Interrupt)(?::|$)"
 _CHAINS = r"The above exception was the direct cause|During handling of the above exception"
 _FRAME = r'File "[^"]{1,400}", line \d{1,9}, in \S{1,120}'
 _TRACEBACK = r"Traceback \(most recent call last\):"
-_SECTIONS = (
-    "System Info|PyTorch Info|Python Environment|CUDA / GPU Info|CPU Info|vLLM Info|Legend:"
-    "|Environment Variables|Versions of relevant libraries|Collecting environment information"
-    r"|Architecture:|Model name:|CPU\(s\):(?<!node\d CPU\(s\):)|Socket\(s\):|Flags:(?<!Build Flags:)"
+_VARIABLE = r"(?<= )[A-Z][A-Z\d]{1,20}_[A-Z\d_]{1,60}="
+_MATRIX_ROW = r"\b(?:GPU|NIC)\d{1,2}\s{1,8}(?:X|SYS|NODE|PHB|PXB|PIX|NV\d)"
+_PIN = r"(?<![^ ])[\w.-]{1,100}==\d"
+_OTHER_STARTS = (
+    r"={30,}|\bGPU \d[\d,]{0,40}(?: Compute Capability)?: |(?:🐛 )?Describe the bug|Legend:"
+    "|(?:System|PyTorch|CUDA / GPU|CPU|vLLM) Info|Python Environment|Environment Variables"
+    "|Versions of relevant libraries|Collecting environment information"
+    r"|(?<= )(?:PyTorch|CUDA Driver Version|NVIDIA Topology|[a-z][a-z_-]{1,40}): (?=\d|Module|$)"
+    r"|\b(?:CPU|Architecture|Model name|Model|CPU op-mode\(s\)|CPU family|Vendor ID|Stepping):"
+    r"|NUMA node\d{1,3} CPU\(s\):|(?:NUMA node|Socket|Thread|Core|On-line CPU)\(s\)|CPU\(s\):"
+    r"|(?<!Build )Flags:|Virtualization|Hypervisor vendor:|L[123]\w? cache:|Vulnerability "
 )
 
 
@@ -26,40 +34,49 @@ def _labels() -> re.Pattern[str]:
 
 def reflowed(row: str) -> list[str]:
     """The lines that `row` was, when it is plainly several."""
-    if len(row) < 40:
+    if len(row) < 40 or row.startswith("{") or "\\n" in row:  # JSON keeps its own line breaks.
         return [row]
-    rows = _environment(row) if len(_labels().findall(row, 0, 4000)) > 1 else [row]
-    return [line for part in rows for line in _output(part)]
+    head = row[:4000]
+    is_titled = head.startswith("=" * 30 + " ") and "=" * 30 in head[31:] and "ROCm" not in head
+    if (
+        is_titled
+        or len(_labels().findall(head)) > 1
+        or re.match(r"(?:CPU: )?Architecture:.*:", head)
+    ):
+        starts = (_labels().pattern, _OTHER_STARTS, _MATRIX_ROW, _VARIABLE)
+        return [line for part in _broken("|".join(starts), row) for line in _output(part)]
+    if re.match(rf"(?:{_PIN}\S{{0,100}} ){{3}}", head):
+        return _broken(_PIN, row)
+    if re.match(r"[A-Z\d_]{3,80}=", head) and not re.search(r"\\|vllm |python|docker ", head):
+        return _broken(_VARIABLE, row)
+    return _output(row)
 
 
 def _broken(pattern: str, row: str) -> list[str]:
     starts = [0, *(found.start() for found in re.finditer(pattern, row)), len(row)]
-    parts = (row[start:end] for start, end in zip(starts, starts[1:], strict=False))
+    parts = (row[start:end] for start, end in pairwise(starts))
     return [part for part in parts if part.strip()]
 
 
-def _environment(row: str) -> list[str]:
-    others = (
-        r"={30,}|\bGPU \d{1,2}: |\b(?:GPU|NIC)\d{1,2}\s{1,8}(?:X|SYS|NODE|PHB|PXB|PIX|NV\d)"
-        r"|(?<= )[A-Z][A-Z0-9]{1,20}_[A-Z0-9_]{1,60}=|(?:🐛 )?Describe the bug"
-    )
-    return _broken(f"{_labels().pattern}|{_SECTIONS}|{others}", row)
-
-
 def _output(row: str) -> list[str]:
-    if row.startswith("{") or "\\n" in row:  # A JSON record keeps its own line breaks.
-        return [row]
-    if row.count(":") > 3 and len(re.findall(_STAMP, row[:20_000])) > 2:
+    head = row[:20_000]
+    # Two processes that write at once do join two lines, so a third is the sign.
+    stamps = len(re.findall(_STAMP, head)) if head.count(":") > 3 else 0
+    if stamps > 2 or (stamps and head.startswith("$ ")):
         return [line for part in _broken(_PREFIX + _STAMP, row) for line in _traceback(part)]
     return _traceback(row)
 
 
 def _traceback(row: str) -> list[str]:
-    if 'File "' not in row or not re.search(rf'{_TRACEBACK} {{1,8}}File "', row):
+    header = 'File "' in row and re.search(rf'{_TRACEBACK} (.{{0,80}}?)File "', row)
+    if not header:
         return [row]
-    lines = []
-    for part in _broken(rf"{_TRACEBACK}|{_FRAME}|{_CHAINS}|(?<= ){_RAISED}", row):
+    if prefix := header[1].strip():  # What stands before the first frame stands before each line.
+        return _broken(re.escape(prefix), row)
+    before, rest = row[: header.start()], row[header.start() :]
+    lines = [before] if before.strip() else []
+    for part in _broken(rf"{_TRACEBACK}|{_FRAME}|{_CHAINS}|(?<= ){_RAISED}", rest):
         frame = re.match(_FRAME, part)
-        source = part[frame.end() :].strip() if frame else ""
+        source = part[frame.end() :].strip(" ^~") if frame else ""
         lines += [f"  {frame[0]}", f"    {source}"][: 1 + bool(source)] if frame else [part]
     return lines

@@ -10,17 +10,17 @@ _OUTPUT = re.compile(
     \b(?:DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL)\b\]?:?\ {1,4}\[?\d{2,4}[-/]\d\d
   | Traceback\ \(most\ recent\ call\ last\):?\s*$
   | File\ "[^"]{1,300}",\ line\ \d
-  | \ NCCL\ (?:INFO|WARN)\ 
+  | \ NCCL\ (?:INFO|WARN)[ ]
   | \d%(?:\||\ Completed\ \|)
   | \.py:\d{1,6}:\ \w{0,40}Warning:
   | ^\s{0,40}(?:
-        \[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d\d:\d\d:\d\d | [A-Z][a-z]{2}\ {1,2}\d{1,2}\ \d\d:\d\d:\d\d\ 
+        \[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d\d:\d\d:\d\d | [A-Z][a-z]{2}\ {1,2}\d{1,2}\ \d\d:\d\d:\d\d[ ]
       | \[Gloo\] | \[\ {0,6}\d{1,9}\.\d{6}\] | [\w.-]{1,60}\ exited\ with\ code\ \d
       | \{"(?:log|message|msg|level|levelname|time|timestamp|asctime|ts|@timestamp|severity)":
       | (?:[A-Za-z_]\w{0,60}\.){0,8}[A-Z]\w{1,80}(?:Error|Exception)(?:\(\w{1,60}\))?(?::\ |:?$)
       | (?:OSError|Exception):\ | KeyboardInterrupt\b | Exception\ (?:in\ thread|ignored)
       | Fatal\ Python\ error | terminate\ called | what\(\): | frame\ \#\d | Cell\ In\ ?\[
-      | usage:\ \S{1,60}\ .{0,40}\[ | [\w./-]{1,80}(?:\ [a-z-]{1,20})?:\ error:\ 
+      | usage:\ \S{1,60}\ .{0,40}\[ | [\w./-]{1,80}(?:\ [a-z-]{1,20})?:\ error:[ ]
       | (?:srun|slurmstepd):\ | Process\ [\w:-]{1,40}:$
       | (?:\S{1,200}:\ line\ \d{1,6}:\ {1,6}\d{1,9}\ |\[\d\]\+?\ {1,6}(?:\d{1,9}\ )?)?
         (?:Killed|Segmentation\ fault|Aborted|Bus\ error|Illegal\ instruction)
@@ -43,8 +43,8 @@ _PERSON = re.compile(
 _PROMPT = re.compile(
     r"""\s{0,40}(?:\([\w./+ -]{1,60}\)\ ?){0,3}(?:
         \[?[\w.-]{1,40}@[\w.-]{1,64}(?:[:\ ][^$\#%]{0,200})?[$\#%](?:\ |$)
-      | (?:(?:ba|z)?sh-[\d.]{1,6}|[~/][\w./~-]{0,200}\ ?)[$\#]\ 
-      | (?:PS\ )?[A-Z]:\\[^>]{0,200}>\ ? | PS\ /[^>]{0,200}>\ 
+      | (?:(?:ba|z)?sh-[\d.]{1,6}|[~/][\w./~-]{0,200}\ ?)[$\#][ ]
+      | (?:PS\ )?[A-Z]:\\[^>]{0,200}>\ ? | PS\ /[^>]{0,200}>[ ]
       | ➜\ {1,2}\S{1,80}\ (?:git:\(\S{1,80}\)\ (?:✗\ )?)?
       | [$%❯]\ | \+{1,3}\ (?=[a-zA-Z/]) | !(?=[a-zA-Z])
     )""",

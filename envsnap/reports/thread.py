@@ -8,13 +8,13 @@ from typing import NamedTuple
 from envsnap.reports.paste import Line
 
 _NAME = r"@?[A-Za-z\d][\w-]{0,38}(?:\[bot\])?"
-_DAY = r"[A-Z][a-z]{2,8}\.? \d{1,2}(?:, \d{4})?|\d{1,2} [A-Z][a-z]{2,8} \d{4}|\d{4}-\d\d-\d\d"
-_WHEN = rf"(?:on )?(?:{_DAY})|(?:\d{{1,2}}|an?) [a-z]{{3,7}} ago|last [a-z]{{4,5}}|yesterday"
+_DAY = r"[A-Z][a-z]{2,8}\.?\s\d{1,2}(?:,\s\d{4})?|\d{1,2}\s[A-Z][a-z]{2,8}\s\d{4}|\d{4}-\d\d-\d\d"
+_WHEN = rf"(?:on\s)?(?:{_DAY})|(?:\d{{1,2}}|an?)\s[a-z]{{3,7}}\sago|last\s[a-z]{{4,5}}|yesterday"
 _SIGNED = re.compile(
     rf"""[#*_\s-]{{0,8}}(?:
         {_NAME}\**(?:\ \([A-Za-z ]{{1,20}}\))?\ (?:commented|replied|wrote)\b.{{0,60}}
-      | (?:{_NAME}\ )?opened\ (?:this\ issue\ )?(?:{_WHEN.replace(" ", "[ ]")}).{{0,60}}
-      | {_NAME}\ (?:on\ (?:{_DAY.replace(" ", "[ ]")})|\d{{1,2}}\ [a-z]{{3,7}}\ ago|last\ (?:week|month|year))
+      | (?:{_NAME}\ )?opened\ (?:this\ issue\ )?(?:{_WHEN}).{{0,60}}
+      | {_NAME}\ (?:on\ (?:{_DAY})|\d{{1,2}}\ [a-z]{{3,7}}\ ago|last\ (?:week|month|year))
       | (?:Comment|Reply)\ (?:\#?\d{{1,4}}\ )?(?:by|from)\ {_NAME}.{{0,60}}
       | (?:Comments?|Reply)(?:\ \(?\#?\d{{1,4}}\)?)?[:*\s-]{{0,8}}
       | On\ .{{6,80}}\ wrote:

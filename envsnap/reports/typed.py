@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from envsnap.engines import shell
 from envsnap.engines.containers import ContainerRun, parse_container_run
 from envsnap.engines.entry import find_entry
-from envsnap.engines.flags import read_flags
+from envsnap.engines.flags import is_flag, read_flags
 from envsnap.reports import shapes
 from envsnap.reports.paste import Line
 
@@ -19,13 +19,14 @@ _PROGRAMS = (
 _STARTS = re.compile(
     rf"(?:{_SETTING} {{1,8}}){{0,40}}(?:{_PROGRAMS}|{_SETTING} {{0,8}}\\?$"
     r"|(?:export|env|sudo|nohup|exec|time|timeout|srun|mpirun|numactl|taskset|cd|source|uv|uvx"
-    r"|conda|poetry|accelerate|nsys) )"
+    r"|conda|poetry|accelerate|nsys|(?:/bin/)?(?:ba)?sh -l?c) )"
 )
 _INTRODUCTION = re.compile(
-    r"(?i)\s{0,40}(?:[-*•] |\d{1,2}[.)] |# |ExecStart=|\$env:)?(?:(?:\w{1,12} )?(?:command|cmd|run)[:：] ?)?"
+    r"(?i)\s{0,40}(?:[-*•] |\d{1,2}[.)] |# |ExecStart=)?"
+    r"(?:(?:\w{1,12} )?(?:command|cmd|run)[:：] ?)?"
 )
 _IN_SENTENCE = re.compile(
-    rf"(?<![\w/-])(?:[A-Z][A-Z\d_]{{2,80}}=[^\s`]{{1,200}} ){{0,20}}"
+    r"(?<![\w/-])(?:[A-Z][A-Z\d_]{2,80}=[^\s`]{1,200} ){0,20}"
     r"(?:vllm serve|sglang serve|python[\d.]{0,5} -m (?:vllm|sglang)\.\S{1,60}|docker run) "
 )
 _JOB_REPORT = re.compile(
@@ -80,7 +81,7 @@ def find_typed(lines: Sequence[Line], skipped: Sequence[bool]) -> list[Typed]:
         if _STARTS.match(text.strip()) and not (is_comment and not _is_root_prompt(lines, at)):
             text, end = _continued(text, lines, at, skipped)
             for typed in _read(text, shell_state):
-                is_sentence = entered is None and not line.fenced and _trim_sentence(typed)
+                is_sentence = entered is None and _trim_sentence(typed, 3)
                 source = "command, in a sentence" if is_sentence else "command"
                 typed.prompted = entered is not None
                 found.append(_placed(typed, list(range(at, end)), source, is_sentence))
@@ -90,7 +91,7 @@ def find_typed(lines: Sequence[Line], skipped: Sequence[bool]) -> list[Typed]:
                     _continued(text, lines, at, skipped) if line.text.endswith(text) else (text, 0)
                 )
                 for typed in _read(text, _Variables(dict(shell_state.exported))):
-                    _trim_sentence(typed)
+                    _trim_sentence(typed, 1)
                     found.append(_placed(typed, [], "command, in a sentence", True))
     return [typed for typed in found if _is_plausible(typed)]
 
@@ -208,8 +209,11 @@ def unwrapped(words: Sequence[str], env: dict[str, str], depth: int = 3) -> Type
     return Typed((*(["python"] if name == "run" else start), *rest), [], "command", env)
 
 
-def _trim_sentence(typed: Typed) -> bool:
-    """Drop the words of a sentence that go on after the command. True if there were any."""
+def _trim_sentence(typed: Typed, fewest: int) -> bool:
+    """Drop a sentence that goes on after the command for at least `fewest` words.
+
+    A stray word or two on a line of its own is left: that may be the very mistake.
+    """
     argv = list(typed.argv)
     entry = find_entry(argv)
     flags = read_flags(argv, entry.engine, entry.start)
@@ -227,9 +231,11 @@ def _trim_sentence(typed: Typed) -> bool:
         if re.search(r"\w[,.。，]$", last[-2:]):
             argv[flag.end - 1], end = last[:-1], flag.end
             break
-    changed = tuple(argv[:end]) != typed.argv
+    rest = typed.argv[end:]
+    if fewest > 1 and (len(rest) < fewest or any(map(is_flag, rest[:fewest]))):
+        return False
     typed.argv = tuple(argv[:end])
-    return changed
+    return True
 
 
 def _is_plausible(typed: Typed) -> bool:

@@ -1,0 +1,242 @@
+import ast
+
+import pytest
+
+from envsnap.reports.read import read_report
+from tests.reports.samples import ARGV, COMMAND, FLAT, LOG
+
+SERVE = ("vllm", "serve", "acme/Wren-7B", "--port", "8001")
+MODULE = ("python3", "-m", "vllm.entrypoints.openai.api_server", "--model", "acme/Wren-7B")
+ARGS_LINE = "INFO 08-02 09:00:01 [utils.py:1] non-default args: "
+
+
+def snapshot_of(*texts):
+    return read_report(texts).snapshot
+
+
+def script_of(recording):
+    (file,) = recording.snapshot.files
+    assert file.path in recording.snapshot.command.argv
+    return recording.members[file.member].decode()
+
+
+def test_exports_prefixes_and_pipes():
+    command = snapshot_of(COMMAND).command
+    assert command.argv == ARGV
+    assert command.env == {"VLLM_ATTENTION_BACKEND": "FLASHINFER", "OMP_NUM_THREADS": "4"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(env) me@box:~/w$ vllm serve acme/Wren-7B --port 8001",
+        "[me@box w]# vllm serve acme/Wren-7B --port 8001",
+        "PS C:\\w> vllm serve acme/Wren-7B `\n  --port 8001",
+        "➜  w git:(main) ✗ vllm serve acme/Wren-7B --port 8001",
+        "!vllm serve acme/Wren-7B --port 8001",
+        "1. vllm serve acme/Wren-7B --port 8001",
+        "Command: vllm serve acme/Wren-7B --port 8001",
+        "ExecStart=/opt/env/bin/vllm serve acme/Wren-7B --port 8001",
+        "nohup vllm serve acme/Wren-7B --port 8001 > out.log 2>&1 &",
+        "cd /w && source env/bin/activate && uv run --with vllm vllm serve acme/Wren-7B --port 8001",
+        "srun -N 1 --gres=gpu:1 vllm serve acme/Wren-7B --port 8001",
+        "vllm serve acme/Wren-7B \\ --port 8001",
+        "vllm serve acme/Wren-7B\n  --port 8001",
+        "vllm serve acme/Wren-7B \\  \n\n  # --dtype half \\\n  --port 8001  # for now",
+        "vllm serve \\\n> acme/Wren-7B \\\n> --port 8001",
+        "vllm serve “acme/Wren-7B” —port 8001",
+        'M=acme/Wren-7B\nexport P="8001"\nvllm serve "${M}" --port $P',
+        "vllm serve acme/Wren-7B --port ${PORT:-8001}",
+        "```vllm serve acme/Wren-7B --port 8001```",
+        "```\n# vllm serve acme/Old-1B\nvllm serve acme/Wren-7B --port 8001\n```",
+        "I start it with `vllm serve acme/Wren-7B --port 8001` and it dies.",
+        "When I run vllm serve acme/Wren-7B --port 8001, it dies.",
+        "vllm serve acme/Wren-7B --port 8001 dies after a minute. It's odd.",
+        'The command is "vllm serve acme/Wren-7B --port 8001".',
+        "启动命令：vllm serve acme/Wren-7B --port 8001",
+        "This works:\nvllm serve acme/Wren-7B\n\nThis fails:\nvllm serve acme/Wren-7B --port 8001",
+        "vllm bench serve --model x/y\nvllm serve acme/Wren-7B --port 8001\npython client.py",
+        "bash -c 'sleep 1; vllm serve acme/Wren-7B --port 8001'",
+        "docker run --rm -it --gpus all vllm/vllm-openai:v0.12.0 acme/Wren-7B --port 8001",
+        "docker run --entrypoint bash img -c 'pip install x && vllm serve acme/Wren-7B --port 8001'",
+        "image: vllm/vllm-openai:latest\ncommand: >\n  acme/Wren-7B\n  --port 8001\n",
+        '- name: a\n  command: ["vllm", "serve"]\n  args:\n  - acme/Wren-7B\n  - --port\n  - "8001"',
+        'command: ["/bin/sh", "-c"]\nargs: [\n  "vllm serve acme/Wren-7B --port 8001"\n]',
+        "command:\n  - sh\n  - -c\n  - |\n    vllm serve acme/Wren-7B \\\n      --port 8001\n",
+        "run.sh: line 3:   77 Killed    vllm serve acme/Wren-7B --port 8001",
+    ],
+)
+def test_one_command_however_it_is_written(text):
+    assert snapshot_of(text + "\n").command.argv == SERVE
+
+
+def test_a_stray_word_that_may_be_the_mistake_is_kept():
+    argv = snapshot_of("vllm serve acme/Wren-7B --enforce-eager true --port 1\n").command.argv
+    assert argv[3:] == ("--enforce-eager", "true", "--port", "1")
+
+
+def test_json_over_several_lines():
+    text = 'vllm serve a/b --speculative-config \'{\n  "method": "ngram"\n}\' \\\n  -tp 2\n'
+    assert snapshot_of(text).command.argv[4:] == ('{\n  "method": "ngram"\n}', "-tp", "2")
+
+
+def test_docker_run_gives_the_inside_and_the_box():
+    snapshot = snapshot_of(
+        "sudo docker run -d --runtime nvidia -p 8000:8000 -v ~/hf:/root/hf --shm-size=2g \\\n"
+        '  -e VLLM_USE_V1=0 --env "OWN=1" vllm/vllm-openai:v0.8.5 --model acme/Wren-7B\n'
+    )
+    assert snapshot.command.argv == MODULE
+    assert (snapshot.command.env, snapshot.command.env_names) == ({"VLLM_USE_V1": "0"}, ("OWN",))
+    assert snapshot.machine.box.container.image == "vllm/vllm-openai:v0.8.5"
+    assert snapshot.machine.box.shm.total_bytes == 2**31
+    assert (snapshot.engine.version, "tag" in snapshot.inferred["engine.version"]) == (
+        "0.8.5",
+        True,
+    )
+
+
+def test_a_pods_variables():
+    pod = 'image: vllm/vllm-openai\nargs: ["a/b"]\nenv:\n- name: NCCL_DEBUG\n  value: INFO\n'
+    assert snapshot_of(pod).command.env == {"NCCL_DEBUG": "INFO"}
+
+
+def test_the_command_under_whose_prompt_it_failed_wins():
+    text = (
+        f"$ vllm serve a/good\nINFO:     Shutting down\n$ vllm serve a/bad\n{LOG}$ vllm serve a/z\n"
+    )
+    assert snapshot_of(text).engine.model == "a/bad"
+
+
+def test_the_logged_arguments_choose_among_commands():
+    logged = ARGS_LINE + "{'model': 'a/b', 'tensor_parallel_size': 4}\n"
+    snapshot = snapshot_of(f"vllm serve a/b -tp 2\n\nvllm serve a/b -tp 4\n\n{logged}")
+    assert snapshot.command.argv[-1] == "4"
+    assert "several commands" in snapshot.inferred["command.argv"]
+
+
+def test_placeholders_and_a_missing_config_are_filled_from_the_log():
+    logged = (
+        ARGS_LINE + "{'model': 'a/b', 'served_model_name': ['x', 'y'], 'enforce_eager': True}\n"
+    )
+    snapshot = snapshot_of(f"vllm serve <model> --config c.yaml\n\n{logged}")
+    expected = ("a/b", "--served-model-name", "x", "y", "--enforce-eager")
+    assert (snapshot.command.argv[2:], snapshot.report.missing_code) == (expected, ())
+
+
+def test_what_cannot_be_filled_is_missing():
+    missing = snapshot_of("vllm serve $MODEL --chat-template t.jinja\n").report.missing_code
+    assert ["model" in missing[0], "t.jinja" in missing[1]] == [True, True]
+
+
+def test_non_default_args_alone():
+    snapshot = snapshot_of(
+        ARGS_LINE + "{'model_tag': 'a/b', 'api_key': ['***'], 'enable_prefix_caching': False, "
+        "'limit_mm_per_prompt': {'image': 2}, 'compilation_config': CompilationConfig(level=3, a=[1])}"
+    )
+    flags = ("--no-enable-prefix-caching", "--limit-mm-per-prompt", '{"image": 2}')
+    assert snapshot.command.argv == ("vllm", "serve", "a/b", *flags)
+    assert "compilation-config" in snapshot.inferred["command.argv"]
+
+
+def test_a_namespace_loses_its_defaults():
+    snapshot = snapshot_of(
+        "INFO 08-02 09:00:01 api_server.py:1] args: Namespace(subparser='serve', model_tag='a/b', "
+        "host=None, port=8000, allowed_origins=['*'], model='a/b', dtype='auto', seed=0, "
+        "tensor_parallel_size=2, pipeline_parallel_size=1, enforce_eager=True, swap_space=4, "
+        "trust_remote_code=False, dispatch_function=<function serve at 0x7f00>)\n"
+    )
+    assert snapshot.command.argv[2:] == ("a/b", "--tensor-parallel-size", "2", "--enforce-eager")
+
+
+def test_sglangs_logged_arguments():
+    snapshot = snapshot_of(
+        "[2025-08-02 09:00:01] server_args=ServerArgs(model_path='a/b', tokenizer_path='a/b', "
+        "port=30000, tp_size=2, dp_size=1, disable_radix_cache=True)\n"
+    )
+    assert snapshot.command.argv[2:5] == ("sglang.launch_server", "--model-path", "a/b")
+    assert snapshot.command.argv[5:] == ("--tensor-parallel-size", "2", "--disable-radix-cache")
+
+
+def test_an_offline_log_becomes_a_script():
+    recording = read_report([ARGS_LINE + "{'max_model_len': 64, 'model': 'a/b'}\n"])
+    assert "max_model_len=64,\n        model='a/b'," in script_of(recording)
+    assert "script" in recording.snapshot.report.missing_code[0]
+
+
+def test_a_whole_script_is_kept_as_it_is():
+    code = (
+        'import os\nos.environ["VLLM_USE_V1"] = "0"\nfrom vllm import LLM\n\nNAME = "a/b"\n'
+        'llm = LLM(NAME, tensor_parallel_size=2)\nfor out in llm.generate(["x"]):\n    print(out)\n'
+    )
+    for text in (
+        f"```python\n{code}```\n\n`python demo.py`\n",
+        f"Code:\n\n{code}\npython demo.py\n",
+    ):
+        recording = read_report([text])
+        snapshot = recording.snapshot
+        assert (script_of(recording), snapshot.command.argv) == (code, ("python", "demo.py"))
+        assert snapshot.engine.arguments == {"model": "a/b", "tensor-parallel-size": "2"}
+        assert (snapshot.command.env, snapshot.report.missing_code) == ({"VLLM_USE_V1": "0"}, ())
+
+
+def test_a_fragment_becomes_a_script_of_its_call():
+    recording = read_report(
+        [
+            'ModelRegistry.register_model("WrenForCausalLM", Wren)\n\nthen:\n\nself.llm = vllm.LLM(\n'
+            '    model="/m/wren",  # local (for now)\n    seed=args.seed,\n    limits={"image": 3},\n)\n'
+        ]
+    )
+    assert "model='/m/wren',\n        limits={'image': 3},\n    )" in script_of(recording)
+    missing = " ".join(recording.snapshot.report.missing_code)
+    assert "the model's code (WrenForCausalLM)" in missing
+    assert "seed" in missing
+    assert recording.snapshot.checkpoint.local
+
+
+def test_a_client_script_is_not_the_command():
+    client = "```python\nimport openai\nopenai.OpenAI().models.list()\n```\n"
+    assert snapshot_of(f"{client}\n{COMMAND}\n{LOG}").command.argv == ARGV
+
+
+def test_a_tracebacks_source_lines_are_no_code_or_command():
+    snapshot = snapshot_of(
+        'Traceback (most recent call last):\n  File "a.py", line 3, in <module>\n'
+        "    llm = LLM(model=name)\nValueError: run `vllm serve x/y` instead\n"
+    )
+    assert (snapshot.command.argv, snapshot.failure.exception) == ((), "ValueError")
+
+
+@pytest.mark.parametrize("value", ["a'); import os; os.system('x')#", "a\nb", '"""$(x)\\'])
+def test_m6_values_stay_literals_in_the_generated_script(value):
+    tree = ast.parse(script_of(read_report([f"llm = LLM(model={value!r}, **{{'a=f(),b': 1}})\n"])))
+    (call,) = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    assert [(word.arg, word.value.value) for word in call.keywords] == [("model", value)]
+
+
+def test_m4_a_report_is_parsed_and_never_run(tmp_path):
+    mark = tmp_path / "ran"
+    touch = f"open({str(mark)!r}, 'w')"
+    read_report(
+        [
+            f"vllm serve a/$(touch {mark}) --seed `touch {mark}`\n\nllm = LLM(model={touch})\n\n"
+            f"{ARGS_LINE}{{'model': 'a/b', 'seed': {touch}}}\n\n"
+            f"args: !!python/object/apply:os.mkdir [{mark}]\n"
+        ]
+    )
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize(
+    ("sentence", "taken"),
+    [
+        ("[Bug]: crash with VLLM_USE_V1=1", True),
+        ("Without VLLM_USE_V1=1 it works.", True),
+        ("Setting VLLM_USE_V1=1 fixes the error.", False),
+        ("I tried with VLLM_USE_V1=1 and got the same error.", False),
+        ("It fails without VLLM_USE_V1=1.", False),
+    ],
+)
+def test_a_variable_in_prose_counts_only_if_the_failure_needs_it(sentence, taken):
+    snapshot = snapshot_of(f"{sentence}\n\n{FLAT}")
+    assert ("VLLM_USE_V1" in snapshot.command.env) == taken
+    assert ("command.env.VLLM_USE_V1" in snapshot.inferred) == taken

@@ -1,0 +1,147 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from envsnap.reports.read import NoReport, read_report
+from tests.reports.samples import ARGV, COMMAND, FLAT, ISSUE, LOG, PLAIN, SECTIONED
+from tests.support.pastes import FORMS, essence
+
+OTHER = 'Traceback (most recent call last):\n  File "b.py", line 1, in f\nOSError: mine\n'
+
+
+def test_an_issue():
+    recording = read_report([ISSUE])
+    snapshot = recording.snapshot
+    assert snapshot.report.read == ("vLLM collect_env", "command", "log")
+    assert (snapshot.origin, snapshot.command.argv) == ("import", ARGV)
+    assert (snapshot.failure.exception, snapshot.failure.message) == ("KeyError", "'factor'")
+    assert recording.log == LOG
+    assert "core.py" in LOG.split("\n")[snapshot.failure.log_line - 1]
+
+
+def test_markdown_plain_text_and_separate_files_agree():
+    expected = essence(read_report([ISSUE]))
+    assert essence(read_report([PLAIN])) == expected
+    assert essence(read_report([LOG, COMMAND, SECTIONED])) == expected
+    assert read_report([PLAIN]).log == LOG
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("text", [PLAIN, ISSUE, LOG], ids=["plain", "issue", "log"])
+def test_every_form_of_paste_gives_the_same_result(text, form):
+    assert essence(read_report([FORMS[form](text)])) == essence(read_report([text]))
+
+
+@pytest.mark.parametrize("text", [FLAT, SECTIONED, LOG], ids=["flat", "sectioned", "log"])
+def test_paragraphs_that_lost_their_line_breaks(text):
+    run_on = "\n\n".join(" ".join(paragraph.split()) for paragraph in text.split("\n\n")) + "\n"
+    assert essence(read_report([run_on])) == essence(read_report([text]))
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "[maintainer2]",
+        "[some-one]",
+        "some-one commented on Mar 3, 2025",
+        "**some-one** commented 2 days ago",
+        "some-one on Mar 3",
+        "### Comment by @some-one",
+        "author:\tsome-one\nassociation:\tnone\n--",
+        "On Mon, 3 Mar 2025, Some One wrote:",
+        "Before submitting a new issue...",
+    ],
+)
+def test_a_later_comments_traceback_is_not_mixed_in(marker):
+    recording = read_report([f"{FLAT}\nIt answers nonsense.\n\n{marker}\n\n{COMMAND}\n{OTHER}"])
+    snapshot = recording.snapshot
+    assert (snapshot.failure, snapshot.command.argv, recording.log) == (None, (), "")
+    assert any("first report" in note for note in snapshot.report.left_out)
+
+
+def test_a_report_in_prose_is_still_the_first_report():
+    text = f"Title\n\n[reporter]\n\nI run `vllm serve a/b` and it is slow.\n\n[user2]\n\n{OTHER}"
+    snapshot = read_report([text]).snapshot
+    assert (snapshot.engine.model, snapshot.failure) == ("a/b", None)
+
+
+def test_the_first_post_with_a_report_is_read_with_its_date():
+    text = f"a opened on Mar 1, 2025\n\nA question.\n\nb commented on Mar 3, 2025\n\n{LOG}"
+    snapshot = read_report([text]).snapshot
+    assert (snapshot.failure.exception, snapshot.report.date) == ("KeyError", "2025-03-03")
+
+
+def test_sections_of_a_unit_file_are_no_authors():
+    text = f"[Unit]\n\n[Service]\nUser=x\n\n[tool]\n\nx = 1\n\n{LOG}"
+    assert read_report([text]).snapshot.failure.exception == "KeyError"
+
+
+def test_a_crash_of_collect_env_is_the_failure_only_when_there_is_no_other():
+    crash = OTHER.replace("b.py", "collect_env.py")
+    assert (
+        read_report([f"```\n{crash}```\n```\n{LOG}```\n"]).snapshot.failure.exception == "KeyError"
+    )
+    assert read_report([crash]).snapshot.failure.exception == "OSError"
+
+
+def test_what_the_reporter_says_next_is_not_part_of_the_message():
+    for words in ("Any idea what I am doing wrong?", "Expected behavior\nIt starts."):
+        assert read_report([f"{OTHER}{words}\n"]).snapshot.failure.message == "mine"
+
+
+def test_the_failure_in_the_middle_of_a_long_log():
+    filler = "INFO 08-02 09:00:03 [loggers.py:1] Running: 0 reqs\n" * 25_000
+    recording = read_report([f"{FLAT}\n{filler}{LOG}{filler}"])
+    assert recording.log == filler + LOG + filler
+    assert recording.snapshot.failure.exception == "KeyError"
+    assert recording.snapshot.machine.python.version == "3.11.10"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        " \n\n",
+        "vllm serve fails for me, with an error. Python is 3.12.\nHas anyone seen this?\n",
+        "Shopping:\n- eggs 12\n- milk 1.5\n",
+        "### Your current environment\n\n_No response_\n\n### Describe the bug\n\nIt is slow.\n",
+        "name,version\nalpha,1.0\n",
+        '{"name": "x", "version": "1.0"}\n',
+        "It was a dark and stormy night.\n" * 40_000,
+    ],
+    ids=range(8),
+)
+def test_text_without_a_report_is_refused(text):
+    with pytest.raises(NoReport, match="no report"):
+        read_report([text])
+
+
+PIECES = [
+    *ISSUE.split("\n"),
+    "'",
+    '"',
+    "\\",
+    "```",
+    "LLM(",
+    "command: [",
+    "<pre>",
+    "[x]",
+    "$",
+    "\ud800",
+]
+
+
+@settings(
+    max_examples=150,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=30), st.sampled_from("\n "))
+def test_any_jumble_is_read_or_refused(pieces, between):
+    try:
+        recording = read_report([between.join(pieces)])
+    except NoReport:
+        return
+    assert recording.snapshot.origin == "import"
