@@ -57,7 +57,8 @@ def _working_directory() -> str:
 
 
 def _engine(machine: Machine) -> Engine:
+    commit = machine.other.get("vLLM commit")
     if package := machine.package("vllm") or machine.package("sglang"):
-        commit = package.commit or machine.other.get("vLLM commit")
-        return Engine(package.name, package.version, commit=commit)
-    return Engine()
+        return Engine(package.name, package.version, commit=package.commit or commit)
+    version = machine.other.get("vLLM Version")
+    return Engine("vllm", version, commit=commit) if version else Engine()

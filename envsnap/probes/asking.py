@@ -75,5 +75,5 @@ def ask_about_files(target: Target, job: str, request: Facts) -> Facts:
     owner = _other_owner(target.pid)
     # That user may have no right to run envsnap's own Python.
     theirs = target.python if owner and os.path.exists(target.python or "") else None
-    options = owner | {"env": {}} if owner else {}
+    options: Facts = owner | {"env": {}} if owner else {}
     return ask([theirs or sys.executable, "-I", "-S"], job, request, REMOTE_SECONDS, **options)

@@ -31,7 +31,10 @@ def packages_part(said: Facts) -> Part:
         changes = said.get("changes", {}).get(copy["info"], {})
         package = _package(copy, changes, name in from_conda)
         if name in winners:
-            shadowed.append(package)
+            winner = winners[name]
+            # Debian describes some packages twice, as an egg and as a wheel.
+            if (package.version, package.location) != (winner.version, winner.location):
+                shadowed.append(package)
             continue
         winners[name] = replace(package, requires=_requirements(copy["requires"], applies))
         plugins += [f"{plugin} ({name})" for plugin in copy["platform_plugins"]]

@@ -1,5 +1,7 @@
 """The target's Python, its torch and its packages."""
 
+import re
+
 import msgspec
 from msgspec.structs import replace
 
@@ -22,15 +24,24 @@ def python_part(scene: Scene) -> Part:
     python = msgspec.convert(said["python"], Python)
     part.fields["python"] = replace(python, import_origins=said.get("import_origins", {}))
     part.fields["conda_packages"] = msgspec.convert(said.get("conda", ()), tuple[CondaPackage, ...])
-    part.fields["torch"] = msgspec.convert(said.get("torch", {}), Torch)
-    if "torch" not in said:
-        part.unavailable["torch.version"] = why_not(said, "torch", "torch is not installed")
-    elif said["torch"]["xnnpack"] is not None:
-        part.other["Is XNNPACK available"] = str(said["torch"]["xnnpack"])
-    if commit := said.get("vllm_commit"):
-        part.other["vLLM commit"] = commit
+    part.other.update(said.get("vllm", {}))
+    _add_torch(part, said)
     part.inferred.update(_doubts(scene, said))
     return part
+
+
+def _add_torch(part: Part, said: Facts) -> None:
+    package = next((p for p in part.fields.get("packages", ()) if p.name == "torch"), None)
+    if "torch" in said:
+        part.fields["torch"] = msgspec.convert(said["torch"], Torch)
+        if said["torch"]["xnnpack"] is not None:
+            part.other["Is XNNPACK available"] = str(said["torch"]["xnnpack"])
+    elif package:
+        cuda = re.search(r"\+cu(\d+)(\d)$", package.version)
+        part.fields["torch"] = Torch(package.version, f"{cuda[1]}.{cuda[2]}" if cuda else None)
+        part.inferred["torch.version"] = "from its metadata, since its version.py cannot be read"
+    else:
+        part.unavailable["torch.version"] = why_not(said, "torch", "torch is not installed")
 
 
 def _doubts(scene: Scene, said: Facts) -> dict[str, str]:

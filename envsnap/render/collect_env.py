@@ -170,7 +170,7 @@ def _libraries(machine: Machine) -> list[str]:
 def _vllm(snapshot: Snapshot) -> list[str]:
     machine, env = snapshot.machine, snapshot.command.env
     package = machine.package("vllm")
-    version = package and package.version
+    version = package.version if package else machine.other.get("vLLM Version")
     if version and (dev := re.search(r"\+g([0-9a-f]{7,40})(?:\.d(\d{8}))?", version)):
         version += f" (git sha: {dev[1]}{f', date: {dev[2]}' if dev[2] else ''})"
     rocm = "Enabled" if env.get("ROCM_HOME") else "Disabled"

@@ -81,7 +81,7 @@ def test_what_is_not_known_is_followed_by_its_reason(venv):
 
 def test_json_follows_vllm_on_path_also_on_a_fips_host(venv):
     venv.script("vllm")
-    env = fips_env() | {"PATH": f"{os.environ['PATH']}:{venv.folder}/bin"}
+    env = fips_env() | {"PATH": f"{os.defpath}:{venv.folder}/bin"}
     facts = json.loads(envsnap("collect", "--json", env=env, expect=0).stdout)
     assert (facts["origin"], facts["failure"], facts["engine"]["version"]) == ("collect", None, DEV)
     assert facts["box"]["md5_refused"]

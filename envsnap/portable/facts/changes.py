@@ -9,14 +9,14 @@ from .packages import distributions
 from .record import changed_files, python_files
 from .shipping import Facts, describe, say
 
-_ENGINES = ("vllm", "sglang")
+_ENGINES = ("vllm", "sglang")  # With their variants and plugins, such as vllm-ascend.
 _MAX_FILE = 1 << 20
 _MAX_TOTAL = 8 << 20
 
 
 def first_look(copies: list[Facts]) -> Facts:
     """By metadata folder: every checkout's state, and a quick check of the engine's files."""
-    chosen = (c for c in copies if c["checkout"] or c["name"].lower() in _ENGINES)
+    chosen = (c for c in copies if c["checkout"] or c["name"].lower().startswith(_ENGINES))
     return {copy["info"]: _changes(copy, thorough=False) for copy in chosen}
 
 
@@ -39,7 +39,7 @@ def report_changes(request: Facts) -> None:
         folder = os.path.realpath(copy["folder"]) + "/"
         inside = {file[len(folder) :] for file in files if file.startswith(folder)}
         owns = inside and not inside.isdisjoint(python_files(copy["info"]))
-        if not copy["checkout"] and (owns or copy["name"].lower() in _ENGINES):
+        if not copy["checkout"] and (owns or copy["name"].lower().startswith(_ENGINES)):
             changes.append([copy["name"], copy["folder"], _changes(copy, thorough=True)])
     say("changes", changes)
 

@@ -11,7 +11,7 @@ import sys
 import sysconfig
 from typing import Any
 
-from .builds import torch_build, vllm_commit
+from .builds import torch_build, vllm_build
 from .changes import first_look
 from .files import names_in
 from .packages import conda_packages, distributions
@@ -35,7 +35,7 @@ def report(request: Facts) -> None:
     if "torch" in origins:
         attempt("torch", lambda: torch_build(os.path.dirname(origins["torch"])))
     if "vllm" in origins:
-        attempt("vllm_commit", lambda: vllm_commit(os.path.dirname(origins["vllm"])))
+        attempt("vllm", lambda: vllm_build(os.path.dirname(origins["vllm"])))
     attempt("changes", lambda: first_look(copies))
 
 
