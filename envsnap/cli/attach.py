@@ -6,7 +6,7 @@ from pathlib import Path
 from envsnap.capture.attach.container import ENGINES
 from envsnap.capture.attach.run import AttachOptions, attach
 from envsnap.capture.closing import closing_message
-from envsnap.cli.capture import _seconds as seconds
+from envsnap.cli.capture import seconds
 from envsnap.cli.output import say
 from envsnap.errors import EnvsnapError
 

@@ -19,6 +19,7 @@ _FOLLOWS_FROM = {
     "torch.version": ("packages.torch",),
     "checkpoint.revision": ("engine.model",),
     "gpu.memory_bytes": ("gpu.devices",),
+    "gpu.visible": ("gpu.devices",),
     "box.container.digest": ("box.container.image",),
 }
 

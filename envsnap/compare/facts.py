@@ -10,7 +10,7 @@ from envsnap.model.box import Box
 from envsnap.model.hardware import Gpu
 from envsnap.model.machine import Machine
 from envsnap.model.snapshot import Snapshot
-from envsnap.text import human_size
+from envsnap.text import counted, human_size
 
 # They name a place, a job or a moment. Where a path decides something, that is a fact of its own.
 _PASSING_VARIABLES = (
@@ -53,7 +53,7 @@ def run_facts(snapshot: Snapshot) -> Facts:
         "engine.name": engine.name if command.argv else None,
         "engine.version": engine.version,
         "engine.model": engine.model,
-        "checkpoint.revision": checkpoint and checkpoint.revision,
+        "checkpoint.revision": checkpoint.revision if checkpoint else None,
         **{f"engine.arguments.{k}": v for k, v in engine.arguments.items() if k != "model"},
     }
     known = bool(command.argv) and "command.argv" not in doubtful
@@ -98,7 +98,7 @@ def machine_facts(machine: Machine) -> Facts:
         "cpu.model": machine.cpu.model and " ".join(machine.cpu.model.split()),
         "cpu.logical_cores": _text(machine.cpu.logical_cores),
         "memory.total_bytes": _about(machine.memory.total_bytes),
-        "numa": f"{len(machine.numa)} nodes" if machine.numa else None,
+        "numa": counted(len(machine.numa), "node") if machine.numa else None,
         "pci.iommu": machine.pci.iommu,
         "pci.acs_enabled": _yes(machine.pci.acs_enabled),
         **_package_facts(machine),
@@ -106,8 +106,7 @@ def machine_facts(machine: Machine) -> Facts:
         **_box_facts(machine.box),
     }
     complete = ["packages"] if machine.packages_complete else []
-    # Only a probe finds the uid, and only a probe's silence means that a compiler is not there.
-    if machine.box.uid is not None and "system.compilers" not in machine.unavailable:
+    if _was_probed(machine) and "system.compilers" not in machine.unavailable:
         complete.append("system.compilers")
     return Facts(values, frozenset(complete))
 
@@ -122,6 +121,11 @@ def library_facts(machine: Machine) -> Facts:
     return Facts({f"cuda.loaded_libraries.{k}": ", ".join(sorted(v)) for k, v in copies.items()})
 
 
+def _was_probed(machine: Machine) -> bool:
+    """Only a probe's silence means that something is not there. No pasted report has the uid."""
+    return machine.box.uid is not None and machine.packages_complete
+
+
 def _package_facts(machine: Machine) -> dict[str, str | None]:
     values: dict[str, str | None] = {}
     for package in machine.packages:
@@ -130,8 +134,9 @@ def _package_facts(machine: Machine) -> dict[str, str | None]:
         field = f"packages.{package.name}"
         values[field] = package.version
         values[f"{field}.commit"] = package.commit and package.commit[:12]
-        if machine.packages_complete:
-            values[f"{field}.changed_files"] = ", ".join(sorted(package.changed_files)) or "none"
+        if _was_probed(machine):
+            changed = ", ".join(sorted(package.changed_files))
+            values[f"{field}.changed_files"] = changed or "none found"
     return values
 
 
@@ -153,9 +158,9 @@ def _gpu_facts(gpu: Gpu) -> dict[str, str | None]:
 
 def _box_facts(box: Box) -> dict[str, str | None]:
     values: dict[str, str | None] = {
-        "box.container.image": box.container and box.container.image,
-        "box.container.digest": box.container and box.container.digest,
-        "box.shm": box.shm and _about(box.shm.total_bytes),
+        "box.container.image": box.container.image if box.container else None,
+        "box.container.digest": box.container.digest if box.container else None,
+        "box.shm": _about(box.shm.total_bytes) if box.shm else None,
         "box.kubernetes": _yes(box.kubernetes),
         "box.wsl": _yes(box.wsl),
         "box.fips": _yes(box.fips),

@@ -61,7 +61,7 @@ def neighbours() -> list[dict[str, Any]]:
 
 def _path_of(process: dict[str, Any]) -> str | None:
     """Where its first word led. For a virtual environment's Python, that is not `program`."""
-    word = process["argv"][0]
+    word: str = process["argv"][0]
     if "/" in word:
         word = os.path.normpath(os.path.join(process["cwd"] or "/", word))
     return shutil.which(word, path=process["env"].get("PATH"))

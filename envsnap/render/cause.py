@@ -38,8 +38,9 @@ def cause_section(recording: Recording) -> Section:
     failure = recording.snapshot.failure
     if failure is None:
         return Section("Root cause", [Line(_why_none(recording), prose=True)])
-    said = clipped(joined(kind_name(failure), failure.message, by=": "), 3_000).splitlines()
-    lines = at_most(_MESSAGE_LINES, [Line(row, tone="alert", prose=True) for row in said], "lines")
+    said = clipped(joined(kind_name(failure), failure.message, by=": "), 20_000).splitlines()
+    rows = [Line(clipped(row, 1_200), tone="alert", prose=True) for row in said]
+    lines = at_most(_MESSAGE_LINES, rows, "lines")
     innermost = reversed(failure.frames[-_FRAMES_SHOWN:])
     weak = " (weak: little but the way it ended is known)" if is_weak(failure) else ""
     seen = joined(failure.process, failure.log_line and f"log line {failure.log_line:,}")

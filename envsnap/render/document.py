@@ -44,7 +44,7 @@ def document(recording: Recording) -> Document:
     """
     snapshot = recording.snapshot
     findings = diagnose(recording)
-    facts = _lists(snapshot.machine) | _lists(snapshot)
+    facts: Document = _lists(snapshot.machine) | _lists(snapshot)
     facts |= {
         "machines": facts["machines"] if len(snapshot.machines) > 1 else [],
         "failure": _lists(failure_document(snapshot.failure)),

@@ -43,7 +43,8 @@ def markdown(recording: Recording, source: Sequence[Line] = ()) -> str:
 
 def markdown_of(sections: Sequence[Section]) -> str:
     """As many of the sections as fit. Their titles must hold no recorded text."""
-    parts, room = [], _BUDGET
+    parts: list[str] = []
+    room = _BUDGET
     for section in sections:
         part = _shown(section, 6_000)
         room -= len(part.encode()) + 1

@@ -117,7 +117,7 @@ def test_a_patched_file_shows_although_versions_are_equal():
         replace(p, changed_files=("vllm/envs.py",)) if p.name == "vllm" else p for p in packages()
     )
     assert found(USUAL, changed(packages=patched)) == [
-        ("packages.vllm.changed_files", "none", "vllm/envs.py")
+        ("packages.vllm.changed_files", "none found", "vllm/envs.py")
     ]
 
 

@@ -74,7 +74,7 @@ def image_target(client: Client, container: Inspected, python: str) -> Target:
     """A throwaway container of the same image, offline, with the same volumes read-only."""
     options = ["--rm", "-i", "--network=none", "--pull=never", "--entrypoint="]
     options += [f"--user={container.user}"] if container.user else []
-    options += [f"--volume={mount}:ro" for mount in container.mounts]
+    options += [f"--volume={mount}:ro" for mount in container.mounts if _is_there(mount)]
     launcher = (*client.words, "run", *options, container.image_id)
     return Target(python, container.env, container.cwd, launcher=launcher)
 
@@ -117,6 +117,11 @@ def add_outside_facts(subject: Subject, client: Client, container: Inspected) ->
     record = replace(container.box.container, oom_killed=killed == "yes")
     subject.with_container(record, container.hostname)
     subject.other_env = container.env | subject.other_env
+
+
+def _is_there(mount: str) -> bool:
+    """docker would create a source that has gone."""
+    return not mount.startswith("/") or os.path.exists(mount.partition(":")[0])
 
 
 def _find(name: str, engines: Sequence[str]) -> tuple[Client, Inspected]:

@@ -1,5 +1,6 @@
 """What was learnt of a server, in the form that a capture has it."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,9 +11,6 @@ from envsnap.capture.included import Included
 from envsnap.engines.command import parse_command
 from envsnap.engines.signs import READY
 from envsnap.probes.target import Target
-
-# For a container that cannot be entered: this machine's model cache must not pass for its own.
-_NOWHERE = Target(root=Path("/dev/null"), env={"HOME": "/"})
 
 
 def evidence_of(subject: Subject) -> Evidence:
@@ -33,10 +31,12 @@ def evidence_of(subject: Subject) -> Evidence:
     unavailable = dict(subject.unavailable)
     if subject.stacks and not any(stack.threads for stack in subject.stacks):
         unavailable["stacks"] = subject.stacks[0].unavailable or "no Python code ran"
+    # Where it cannot be entered, this machine's model cache must not pass for its own.
+    target = subject.target or Target(env=subject.env, root=Path(os.devnull))
     return Evidence(
         command,
         invocation,
-        subject.target or _NOWHERE,
+        target,
         subject.machine,
         subject.included or Included(subject.cwd or "/"),
         log,

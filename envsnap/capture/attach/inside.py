@@ -99,6 +99,6 @@ class Inside:
 def pythons_for(argv: Sequence[str]) -> list[str]:
     """The Pythons to try for a container's command, likeliest first."""
     program = argv[0] if argv else ""
-    beside = program.endswith(("/bin/vllm", "/bin/sglang")) and posixpath.dirname(program)
-    own = program if is_python(program) else beside and f"{beside}/python"
-    return list(dict.fromkeys(filter(None, (own, "python3", "python"))))
+    if program.endswith(("/bin/vllm", "/bin/sglang")):
+        program = f"{posixpath.dirname(program)}/python"
+    return list(dict.fromkeys(filter(is_python, (program, "python3", "python"))))

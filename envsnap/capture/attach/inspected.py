@@ -1,12 +1,15 @@
 """What docker or podman says about a container."""
 
+import os
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from envsnap.capture.attach.client import Client, Refused, full_reference
 from envsnap.engines.containers import ContainerRun
 from envsnap.model.box import Box, Cgroup, Container, Space
+from envsnap.portable.facts.files import read_text
 from envsnap.portable.facts.host import space
 
 Document = dict[str, Any]
@@ -89,16 +92,14 @@ def inspect_run(client: Client, run: ContainerRun, env: dict[str, str]) -> Inspe
     else:
         argv = run.command
     container, is_local = _container(client, run.image, image)
-    inherited = {name: env[name] for name in run.inherited_env if name in env}
-    volumes = (value.split(":") for name, value in run.options if name == "volume")
     return Inspected(
         id=None,
         image_id=image["Id"],
         argv=argv,
-        env=_variables(config) | inherited | run.env,
+        env=_variables(config) | _given_variables(run, env),
         cwd=options.get("workdir") or config.get("WorkingDir") or "/",
         user=options.get("user") or options.get("u") or config.get("User") or "",
-        mounts=tuple(":".join(parts[:2]) for parts in volumes if len(parts) > 1),
+        mounts=tuple(_given_mounts(run)),
         box=Box(
             container=Container(*container),
             cgroup=Cgroup(memory_limit_bytes=run.memory_bytes),
@@ -136,6 +137,27 @@ def _container(
 
 def _variables(config: Document) -> dict[str, str]:
     return {name: value for name, _, value in (e.partition("=") for e in config.get("Env") or ())}
+
+
+def _given_variables(run: ContainerRun, env: dict[str, str]) -> dict[str, str]:
+    """A name without a value takes the client's."""
+    files = (read_text(path) for name, path in run.options if name == "env-file")
+    lines = (line.lstrip() for text in files for line in text.splitlines())
+    entries = [line.partition("=") for line in (*lines, *run.inherited_env) if line[:1] != "#"]
+    return {k: v if given else env[k] for k, given, v in entries if given or k in env} | run.env
+
+
+def _given_mounts(run: ContainerRun) -> Iterator[str]:
+    for name, value in run.options:
+        source = destination = None
+        if name == "volume" and ":" in value:
+            source, destination, *_ = value.split(":")
+        elif name == "mount":
+            fields = dict(field.partition("=")[::2] for field in value.split(","))
+            source = fields.get("source") or fields.get("src")
+            destination = fields.get("target") or fields.get("destination") or fields.get("dst")
+        if source and destination:
+            yield f"{os.path.abspath(source) if source[0] == '.' else source}:{destination}"
 
 
 def _shm(ipc: str | None, size: int | None) -> Space | None:

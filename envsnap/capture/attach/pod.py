@@ -61,7 +61,7 @@ def _look(
     try:
         if "running" not in state:
             declared.ending = "unknown"
-            reason = next(iter(state.values()), {}).get("reason", "not started")
+            reason = next((s["reason"] for s in state.values() if "reason" in s), "not started")
             raise NoAnswer(f"the container is not running ({reason})")
         if cgroup and (cgroup.memory_limit_bytes or LEAST_MEMORY) < LEAST_MEMORY:
             raise NoAnswer("the container has too little memory to be looked into safely")

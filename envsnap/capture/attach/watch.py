@@ -86,6 +86,7 @@ class ContainerWatch:
             command = replace(command, signal=command.signal or subject.signal)
         return inner._replace(
             command=command,
+            target=replace(inner.target, env=container.env | inner.target.env),  # For redaction.
             dropped_bytes=inner.dropped_bytes + (0 if self._run.detached else outer.dropped_bytes),
             judged_log=outer.judged_log,
             requests=outer.requests,

@@ -1,16 +1,27 @@
 """`attach --container` and `capture -- docker run`, with real podman and docker."""
 
-import json
+import os
 import subprocess
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from envsnap.capture.assemble import Evidence, assemble
 from envsnap.capture.attach import oom
-from envsnap.capture.attach.client import full_reference
+from envsnap.capture.attach.client import Client, full_reference
+from envsnap.capture.attach.inspected import inspect_run
+from envsnap.capture.attach.wrapped import wrap
+from envsnap.capture.included import Included
+from envsnap.engines.command import Invocation
+from envsnap.engines.containers import parse_container_run
 from envsnap.errors import EnvsnapError
+from envsnap.model.machine import Machine
+from envsnap.model.run import Command
 from envsnap.portable.facts.children import Ran
-from tests.support.cli import ENVSNAP, envsnap, shown, wait_until
+from envsnap.probes.target import Target
+from tests.support.cli import envsnap, shown, wait_until
 
 MIB = 2**20
 SECRET = "correct" + "-horse-battery-9"
@@ -126,17 +137,32 @@ def test_capture_sees_an_oom_kill_inside(engine):
 
 
 @only_podman
-def test_capture_takes_the_stacks_inside_a_stalled_container(engine, mounted, tmp_path):
-    Path("main.py").write_text("import time\ndef stuck():\n    time.sleep(3600)\nstuck()\n")
+def test_a_stalled_container_gives_its_own_stacks(engine, mounted):
+    stuck = "import time\ndef stuck():\n    print(flush=True); time.sleep(3600)\nstuck()\n"
+    Path("main.py").write_text(stuck)
     line = (*engine.run, "--rm", *mounted, engine.image, "python3", "main.py")
-    command = [ENVSNAP, "capture", "-o", "b.zst", "--stall", "5", "--", *line]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL):
+    wrapped = wrap(line, os.environ)
+    outer = Evidence(
+        Command(line, ending="stalled"), Invocation(), Target(), Machine(), Included("/")
+    )
+    with subprocess.Popen(wrapped.argv, stdout=subprocess.PIPE) as client, closing(wrapped):
         try:
-            wait_until(Path("b.zst").exists, seconds=300)
-            found = shown("b.zst")
+            threading.Thread(target=wrapped.follow, daemon=True).start()
+            client.stdout.readline()
+            failure = assemble("capture", wrapped.inside(outer)).snapshot.failure
         finally:
             engine("kill", engine.name)
-    assert found["failure"]["kind"] == "hang" and "stuck" in json.dumps(found["failure"]["frames"])
+    assert failure.kind == "hang" and "stuck" in [frame.function for frame in failure.frames]
+
+
+@only_podman
+def test_a_container_that_was_never_seen_is_known_by_its_command_line(engine):
+    Path("env").write_text("# NAME=no\nA=1\nINHERITED\nUNSET\n")
+    options = ("--env-file=env", "-e", "A=2", "--mount=type=bind,src=/x,dst=/y", "-v", "/a:/b:z")
+    run = parse_container_run(("podman", "run", *options, "--entrypoint=sh", engine.image, "-x"))
+    container = inspect_run(Client("podman", ["podman"]), run, {"INHERITED": "3"})
+    assert (container.argv, container.env) == (("sh", "-x"), {"A": "2", "INHERITED": "3"})
+    assert container.mounts == ("/x:/y", "/a:/b")
 
 
 @pytest.mark.parametrize(
