@@ -30,7 +30,7 @@ _NOISE = (
     r"(?<![\w.-])[\w.-]{1,100}:\d{4,5}\b|(?<=[\d\]]):\d{2,5}\b",
     r"""(?<=['"], )\d{2,5}(?=(?:, 0, 0)?\))""",
     # Redaction's placeholders, what a replay binds them to, and what they stand for.
-    r"(?:GPU-|MIG-)?REDACTED_[A-Z]{2,6}6?(?:_\d{1,9})?|\b(?:localhost|reporter\d{0,9})\b",
+    r"(?:GPU-|MIG-)?REDACTED_[A-Z]{2,6}6?(?:_\d{1,9})?|\b(?:localhost|replay|reporter\d{0,9})\b",
     r"\b(?:hf_|sk-|gh[pousr]_)(?=[a-z_-]{0,40}\d|[a-z]{30})[\w-]{6,200}",
     r"\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{1,100}",
     r"\b(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-f]+\b",
@@ -47,6 +47,7 @@ _NOISE = (
 )
 _COUNTED = (
     r"(?<![a-z\d])(p?pid|tid|port|rank|gpu|device|cuda|process|proc|worker|thread|task|job|child|fd"
+    r"|uid|gid|ident|elapsed|took|time|timestamp"
     r"|line|column|char|attempt|request|req|seqnum|dp|tp|pp|node|py|cc|cpp|cu|h)s?(?:[ _]?id)?"
     r"[ =:#_(\['-]{0,3}\d+(?![\w-]|\.\d)(?:, \d+\b){0,64}"
 )

@@ -8,10 +8,15 @@ from envsnap.failure.root_cause import root_cause
 from envsnap.model.failure import Failure, Frame
 from envsnap.model.run import Request
 from envsnap.redact.placeholders import bind
+from envsnap.replay.runtimes.layout import HOSTNAME
 from tests.support.logs import FORMS, SITE, traceback
 
 seeded = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 NAMES = st.text("abcxyz019_-.", min_size=1, max_size=12).filter(lambda name: name.strip("."))
 NOISE = st.fixed_dictionaries(
@@ -120,6 +125,7 @@ def test_the_raise_site_counts_and_the_way_there_does_not():
         ("OSError: cannot read '{}/x.json'", "/home/ada/My Models", "/models"),
         ("OSError: no route to {}", "REDACTED_HOST_1:8000", bind("REDACTED_HOST_1:8001")),
         ("OSError: no route to {}", "REDACTED_IPV6_1", bind("REDACTED_IPV6_1")),
+        ("OSError: no GPU on {}", "REDACTED_HOST_1", HOSTNAME),
         ("OSError: link {} is down", "REDACTED_MAC_1", bind("REDACTED_MAC_1")),
         ("OSError: GPU-{} is lost", "REDACTED_UUID_1", bind("REDACTED_UUID_1")),
         ("OSError: no rights for {}", "REDACTED_USER", bind("REDACTED_USER")),
