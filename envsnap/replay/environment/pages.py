@@ -1,6 +1,7 @@
 """Reading the list of a package's files from an index page or a folder."""
 
 import html
+import platform
 import re
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ _HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1",
     "Accept-Encoding": "gzip",
 }
+_ENDINGS = (f"_{platform.machine()}.whl", "-any.whl", ".tar.gz", ".zip")
 _FILENAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+!-]{0,250}")
 _SDIST = re.compile(r"(.+)-(\d[^-]*)\.(?:tar\.gz|zip)")
 _ANCHOR = re.compile(r"""<a\s((?:[^<>"']|"[^"]{0,4096}"|'[^']{0,4096}'){1,512})>""", re.IGNORECASE)
@@ -82,6 +84,9 @@ def _html_links(text: str) -> Iterator[_Link]:
 def _archives(links: list[_Link], base: str, index: str) -> tuple[Archive, ...]:
     found = []
     for link in links:
+        # Large projects list thousands of wheels, most of them for other kinds of machine.
+        if not link.filename.endswith(_ENDINGS):
+            continue
         if not (named := name_and_version(link.filename)):
             continue
         url = link.url if link.url.startswith("https://") else urljoin(base, link.url)

@@ -107,25 +107,26 @@ def _itself(
 
 
 def _published_twin(package: Package, version: Version, lookup: Lookup) -> Pin | None:
-    """For what came from an address or a checkout: the published wheel that its version names."""
+    """The published wheel that its version names, though it was installed from elsewhere."""
     build = vllm_builds.parse_build(version)
-    with suppress(IndexDown, NotInstallable):
-        if package.name == "vllm" and build.commit:
-            return vllm_builds.commit_wheel(build.commit, build.variant, lookup)
-        return find.exact(package.name, version, lookup)
+    if package.name == "vllm" and build.commit:
+        for variant in dict.fromkeys([build.variant, None]):
+            with suppress(IndexDown, NotInstallable):
+                return vllm_builds.commit_wheel(build.commit, variant, lookup)
+    elif package.origin in _FROM_ELSEWHERE:
+        with suppress(IndexDown):
+            return find.exact(package.name, version, lookup)
     return None
 
 
 def _substitute(package: Package, version: Version, why: str, lookup: Lookup) -> Choice:
-    twin = _published_twin(package, version, lookup) if package.origin in _FROM_ELSEWHERE else None
-    pin = twin or find.nearest(package.name, version, lookup)
+    pin = _published_twin(package, version, lookup) or find.nearest(package.name, version, lookup)
     same_release = bool(pin and Version(pin.version).public == version.public)
     if package.origin == "editable" and not package.url and package.name != "vllm":
         pin = None  # The reporter's own project; a namesake on the index is a stranger's.
     if pin:
         which = "the published build of that version" if same_release else "the nearest release"
         why += f"; {which} is the substitute"
-    # A patch is a whole file, so it fits only the code that it was made to.
     return Choice(pin, [_row(package, pin, why, gap=True)], same_release)
 
 

@@ -41,6 +41,9 @@ def run_uv(
         for name, value in os.environ.items()
         if not name.startswith("UV_") or _KEPT.match(name)
     }
+    for name in env.keys() & {"UV_CONFIG_FILE", "UV_FIND_LINKS"}:  # uv runs in another folder.
+        places = filter(None, env[name].split(","))
+        env[name] = ",".join(p if "://" in p else os.path.abspath(p) for p in places)
     env |= {
         "UV_CACHE_DIR": str(entry_path("stores", "uv")),
         "UV_PYTHON_DOWNLOADS": "never",

@@ -31,7 +31,7 @@ def _requirements(packages: Sequence[Package]) -> Iterator[tuple[str, str, Requi
     """Who asks, for which package, and for what."""
     for package in packages:
         for text in package.requires:
-            with suppress(InvalidRequirement):
+            with suppress(InvalidRequirement, RecursionError):
                 asked = Requirement(text[:500])
                 if is_name(name := normalized_name(asked.name)):
                     yield package.name, name, asked
@@ -126,7 +126,9 @@ def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> 
         why += "; built from its sdist, in a container"
     selection.drop_rows(pin.name)
     was = one_line(recorded.version, 60) if recorded else before and before.version
-    row = Row(package_field(pin.name), was, pin.version, why, attention=pin.build)
+    row = Row(
+        package_field(pin.name), was, pin.version, why, attention=pin.build, mention=bool(lost)
+    )
     selection.rows.append(replace(row, needs="source-builds" if pin.build else None))
     if pin != before:
         selection.replaced.add(pin.name)

@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -103,9 +103,13 @@ def best_wheel(archives: Iterable[Archive], target: Target) -> Archive | None:
     return min(ranked, key=lambda pair: (pair[1].yanked, pair[0]))[1] if ranked else None
 
 
-def of_version(archives: Iterable[Archive], version: Version) -> list[Archive]:
+def of_version(archives: Sequence[Archive], version: Version) -> list[Archive]:
     """As `===`: 1.0 is not 1.0+cu128."""
-    return [archive for archive in archives if parse_version(archive.version) == version]
+    # Parsing is slow, and nearly every other version lacks the digits of this one's last part.
+    digits = str(next((part for part in reversed(version.release) if part), 0))
+    spellings = {archive.version for archive in archives if digits in archive.version}
+    equal = {text for text in spellings if parse_version(text) == version}
+    return [archive for archive in archives if archive.version in equal]
 
 
 def by_version(archives: Iterable[Archive]) -> dict[Version, list[Archive]]:

@@ -280,3 +280,9 @@ def test_kernels_that_are_not_published_are_named(index):
 def test_an_unknown_node_is_refused():
     with pytest.raises(Refused, match="no node 1"):
         choose(recorded(), node=1)
+
+
+def test_a_commit_whose_variant_was_not_built_gets_its_default_wheel(index):
+    index.add_commit(SHA, DEV)
+    spec = choose(recorded(f"vllm=={DEV}.cu118"))
+    assert versions(spec) == {"vllm": DEV} and gaps(spec) == ["packages.vllm"]

@@ -92,9 +92,11 @@ def test_m14_pips_certificate_is_used(pip_conf, tmp_path, monkeypatch):
         rebuilds(index)
 
 
-def test_find_links_give_a_special_build(index, tmp_path, monkeypatch):
+@pytest.mark.parametrize("variable", ["PIP_FIND_LINKS", "UV_FIND_LINKS"])
+def test_find_links_give_a_special_build(index, tmp_path, monkeypatch, variable):
     build_wheel(tmp_path / "wheels", "torch", "2.13.0+cpu")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(variable, "wheels")
     spec = choose(recorded("torch==2.13.0+cpu"))
     assert output(build(spec), "import torch; print(torch.__version__)") == "2.13.0+cpu"
     assert index.asked == []
