@@ -77,8 +77,10 @@ def ask_server(port: int, stall_seconds: float | None, env: dict[str, str]) -> d
         watch.environ = env
         watch.stalled()
         deadline = time.monotonic() + 1.25 * stall_seconds + 1
-        while watch.ready and not stalled and time.monotonic() < deadline:
+        is_over = not watch.ready
+        while not (stalled or is_over):
             time.sleep(0.25)
+            is_over = time.monotonic() >= deadline
             stalled = watch.stalled()
     metrics = parse_metrics(text) if status == 200 else {}
     return {"health": health, "metrics": metrics, "stalled": stalled}

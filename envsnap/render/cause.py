@@ -41,7 +41,9 @@ def cause_section(recording: Recording) -> Section:
     said = clipped(joined(kind_name(failure), failure.message, by=": "), 20_000).splitlines()
     rows = [Line(clipped(row, 1_200), tone="alert", prose=True) for row in said]
     lines = at_most(_MESSAGE_LINES, rows, "lines")
-    innermost = reversed(failure.frames[-_FRAMES_SHOWN:])
+    # Of the native frames, only the innermost: the Python that called them says more.
+    frames = [frame for frame in failure.frames[:-1] if not frame.native] + [*failure.frames[-1:]]
+    innermost = reversed(frames[-_FRAMES_SHOWN:])
     weak = " (weak: little but the way it ended is known)" if is_weak(failure) else ""
     seen = joined(failure.process, failure.log_line and f"log line {failure.log_line:,}")
     details = [

@@ -23,6 +23,7 @@ from envsnap.supervise.stacks import take_stacks
 from envsnap.supervise.tree import all_pids, proc_file, read_process
 
 ENGINES = ("podman", "docker")
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # docker's.
 
 
 def attach_container(
@@ -76,7 +77,7 @@ def image_target(client: Client, container: Inspected, python: str) -> Target:
     options += [f"--user={container.user}"] if container.user else []
     options += [f"--volume={mount}:ro" for mount in container.mounts if _is_there(mount)]
     launcher = (*client.words, "run", *options, container.image_id)
-    return Target(python, container.env, container.cwd, launcher=launcher)
+    return Target(python, {"PATH": _DEFAULT_PATH} | container.env, container.cwd, launcher=launcher)
 
 
 def from_image(client: Client, container: Inspected, why: str) -> Subject:

@@ -13,15 +13,15 @@ def oom_killed(client: Client, container: Inspected) -> Literal["yes", "probably
     box, identifier = container.box, container.id
     if box.container and box.container.oom_killed:
         return "yes"
-    if not container.exit_code or identifier is None:
+    if not container.exit_code:
         return "no"
-    kernel_log = run(["dmesg"], 10).output
-    if any(identifier.encode() in line for line in kernel_log.split(b"\n") if b"oom" in line):
-        return "yes"
+    if identifier and (kernel_log := run(["dmesg"], 10).output):
+        kills = (line for line in kernel_log.split(b"\n") if b"oom" in line)
+        return "yes" if any(identifier.encode() in line for line in kills) else "no"
     limited = box.cgroup is not None and box.cgroup.memory_limit_bytes is not None
-    if kernel_log or not limited or container.exit_code != SIGKILL_STATUS:
+    if not limited or container.exit_code != SIGKILL_STATUS:
         return "no"
-    return "no" if _was_told_to_end(client, identifier) else "probably"
+    return "no" if identifier and _was_told_to_end(client, identifier) else "probably"
 
 
 def _was_told_to_end(client: Client, identifier: str) -> bool:

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from envsnap.capture.attach.files import add_files
 from envsnap.capture.attach.logs import log_files, read_logs
@@ -43,6 +44,9 @@ def attach_process(pid: int, stall_seconds: float | None = None) -> Subject:
         subject.other_env = parent.env | subject.other_env
     subject.target = target = _target(server, subject)
     subject.machine, subject.libraries = probe_machine(target), loaded_libraries(pids)
+    if server.program is None:  # The probes could only see envsnap's own user.
+        box = replace(subject.machine.box, uid=None, home=None, home_writable=None, caches={})
+        subject.machine = replace(subject.machine, box=box)
     add_files(subject, Path("/") if shares_our_files(target) else target.root)
     logs = log_files(server.pid)
     sizes, started = _sizes(logs), time.monotonic()

@@ -50,7 +50,7 @@ def attach(options: AttachOptions) -> Captured:
         evidence = with_ray_nodes(evidence)
     recording = assemble("attach", evidence, include_patches=options.include_patches)
     snapshot = recording.snapshot
-    if snapshot.failure and "failure" in subject.inferred:
+    if snapshot.failure and snapshot.failure.kind == "oom-kill" and "failure" in subject.inferred:
         snapshot = replace(snapshot, failure=replace(snapshot.failure, probable=True))
     recording = replace(
         recording, snapshot=snapshot, members=recording.members | subject.other_logs

@@ -29,6 +29,7 @@ from envsnap.supervise.stacks import take_stacks
 
 _ENGINE_FAILED = 125
 _LONGEST_PAUSE = 30.0
+_GRACE_SECONDS = "5"
 
 
 class ContainerWatch:
@@ -58,6 +59,12 @@ class ContainerWatch:
 
     def stop(self) -> None:
         self._stopping.set()
+
+    def end(self) -> None:
+        self.stop()
+        with self._lock, suppress(Refused):
+            if self._inspect() and self._id:
+                self._client.output("stop", "-t", _GRACE_SECONDS, self._id)
 
     def take_stacks(self) -> None:
         if self._container:
@@ -120,8 +127,11 @@ class ContainerWatch:
         except NoAnswer as error:
             self._why = error.what
             return
-        # An entrypoint script may not have started the server yet.
-        if inside.runs_python and (subject := inside.subject()).machine.packages_complete:
+        if not inside.runs_python:  # An entrypoint script may not have started the server yet.
+            return
+        subject = inside.subject()
+        # If the container has ended meanwhile, some of the answers may have been cut short.
+        if self._inspect() and self._container and self._container.pid:
             self._alive = subject
 
     def _last_word(self, ended: int | None) -> Inspected | None:

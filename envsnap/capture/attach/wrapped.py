@@ -48,6 +48,12 @@ class Wrapped:
         if self._watch:
             self._watch.take_stacks()
 
+    def end(self) -> None:
+        """At a time limit. Killing the client would leave the container running."""
+        self._started.wait()
+        if self._watch:
+            self._watch.end()
+
     def inside(self, client: "Evidence") -> "Evidence":
         """The evidence of the container, given that of its client."""
         self._started.wait()

@@ -137,7 +137,7 @@ def test_capture_sees_an_oom_kill_inside(engine):
 
 
 @only_podman
-def test_a_stalled_container_gives_its_own_stacks(engine, mounted):
+def test_a_stalled_container_gives_its_own_stacks_and_can_be_ended(engine, mounted):
     stuck = "import time\ndef stuck():\n    print(flush=True); time.sleep(3600)\nstuck()\n"
     Path("main.py").write_text(stuck)
     line = (*engine.run, "--rm", *mounted, engine.image, "python3", "main.py")
@@ -150,6 +150,8 @@ def test_a_stalled_container_gives_its_own_stacks(engine, mounted):
             threading.Thread(target=wrapped.follow, daemon=True).start()
             client.stdout.readline()
             failure = assemble("capture", wrapped.inside(outer)).snapshot.failure
+            wrapped.end()
+            assert engine.name not in engine("ps")
         finally:
             engine("kill", engine.name)
     assert failure.kind == "hang" and "stuck" in [frame.function for frame in failure.frames]
