@@ -79,6 +79,8 @@ class Session:
     def _before_ending(self, timed_out: bool) -> None:
         if self._container:
             self._container.before_ending()
+            if timed_out:
+                self._container.end()
         if timed_out:  # envsnap's own probes must be done, or they would be taken for orphans.
             self._observer.findings()
             self._observer.stop()
