@@ -62,8 +62,12 @@ def signed_data(message: bytes, hash_name: bytes = b"sha512") -> bytes:
 
 def armoured(public_key: bytes, algorithm: bytes, raw: bytes) -> bytes:
     """The signature file, given the `raw` signature over `signed_data(message)`."""
-    blob = _START + joined(public_key, NAMESPACE.encode(), b"", b"sha512", joined(algorithm, raw))
-    text = base64.b64encode(blob)
+    fields = public_key, NAMESPACE.encode(), b"", b"sha512", joined(algorithm, raw)
+    return in_armour(joined(*fields))
+
+
+def in_armour(fields: bytes) -> bytes:
+    text = base64.b64encode(_START + fields)
     lines = [text[start : start + 70] for start in range(0, len(text), 70)]
     return b"\n".join([_BEGIN, *lines, _END, b""])
 
@@ -84,7 +88,7 @@ def _verified_key(signature: bytes, message: bytes) -> bytes:
     from cryptography.exceptions import InternalError, InvalidSignature, UnsupportedAlgorithm
 
     try:
-        public_key, namespace, reserved, hash_name, inner = _fields(_blob(signature), 5)
+        public_key, namespace, reserved, hash_name, inner = _fields(out_of_armour(signature), 5)
         if namespace != NAMESPACE.encode():
             raise ValueError("it was made for another purpose")
         if reserved or hash_name not in (b"sha256", b"sha512"):
@@ -101,7 +105,7 @@ def _verified_key(signature: bytes, message: bytes) -> bytes:
     return public_key
 
 
-def _blob(signature: bytes) -> bytes:
+def out_of_armour(signature: bytes) -> bytes:
     text = signature.rstrip()
     if not (text.startswith(_BEGIN) and text.endswith(_END)):
         raise ValueError("it is not an SSH signature")

@@ -24,7 +24,7 @@ _NETWORK = re.compile(
     r"|master|from|connect\w*(?: to)?|bind|ping|ssh)[\"'\s:=(\[]{1,6})\Z"
 )
 _VERSION = re.compile(
-    r"(?i)(?:[=<>~!]=|(?:version\w*|\bver|release|driver|kernel|firmware|build|rocm|\bhip|\w*ccl|cann"
+    r"(?i)(?:[=<>~!]=|(?:version\w{0,8}|\bver|release|driver|kernel|firmware|build|rocm|\bhip|ccl|cann"
     r"|(?:\b|_|lib)(?:cu(?!rl|rrent|stom)|nv|npp)[\w-]*|tensorrt\w*|opencv[\w-]*)[\"'\s:=(|/-]{1,60}"
     r"|\A\W*[a-z][\w.]*(?:-[\w.]+)+ {2,}|-packages/[\w.]+-|(?<![\d.])\d+\.\d+(?:\.\d+)?-)\Z"
 )
@@ -72,9 +72,9 @@ def _is_address(page: Page, span: Span, versions: set[str]) -> bool:
         return True
     if span.value.startswith("192.168."):
         return not before.endswith("==")
-    if span.value in versions or _AFTER_VERSION.match(after) or _VERSION.search(before):
+    if span.value.index(".") == 1 or span.value in versions or _AFTER_VERSION.match(after):
         return False
-    return span.value.index(".") > 1
+    return not _VERSION.search(before)
 
 
 def _ipv6(page: Page) -> Iterator[Span]:

@@ -17,6 +17,7 @@ _NAMES = word_set("""
     name version commit revision digest build exception function signal os os_id flags env_names
     architectures architecture requires changed_files package exposed_secrets
     """)
+_LEADS: dict[tuple[type, str], str] = {(Machine, "name"): "hostname"}
 _REASONS = ("unavailable", "inferred")
 _APART = ("argv", "member", "redactions")  # The redactor sets these itself.
 
@@ -44,7 +45,7 @@ def mapped(
         }
     if isinstance(value, Struct):
         changes = {
-            field: mapped(item, change, style, field)
+            field: mapped(item, change, style, _LEADS.get((type(value), field), field))
             for field, style in _styles(type(value))
             if (item := getattr(value, field))
         }

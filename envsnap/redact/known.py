@@ -16,7 +16,7 @@ _BLOCK = 4
 _SHORTEST = 4
 _MOST_SHORT = 200  # Each short one costs a pass over the text.
 _MOST_WINDOWS = 400_000
-_MOST_IN_STRETCH = 50
+_MOST_ALIKE = 50  # Spellings that share a piece, and are still told apart.
 _CUT = r"\n?\[envsnap: [\d,]{1,30} bytes left out\]\n?"
 _BREAK_REACH = 200  # How far the rest of a wrapped or interrupted secret may lie.
 
@@ -52,8 +52,7 @@ class KnownSecrets:
         self._short: dict[str, str] = {}  # From a spelling to its secret.
         self._long: dict[str, str] = {}
         self._windows: dict[str, str] = {}  # From a piece to the shortest spelling that holds it.
-        self._by_start: dict[str, str] = {}  # From a first piece to the longest such spelling.
-        self._by_end: dict[str, str] = {}
+        self._by_edge: dict[str, list[str]] = {}  # From a first or last piece to spellings.
         self._blocks: set[int] = set()
 
     def add(self, value: str, kind: str) -> None:
@@ -83,8 +82,9 @@ class KnownSecrets:
 
     def _index(self, form: str, value: str) -> None:
         self._long.setdefault(form, value)
-        for ends, piece in ((self._by_start, form[:_WINDOW]), (self._by_end, form[-_WINDOW:])):
-            ends[piece] = max(ends.get(piece, ""), form, key=len)
+        for piece in (form[:_WINDOW], form[-_WINDOW:]):
+            if len(sharing := self._by_edge.setdefault(piece, [])) < _MOST_ALIKE:
+                sharing.append(form)
         for start in range(len(form) - _WINDOW + 1):
             window = form[start : start + _WINDOW]
             if len(form) < len(self._windows.setdefault(window, form)):
@@ -136,7 +136,7 @@ class KnownSecrets:
             yield from pieces
         elif stretch in self._long:
             yield self._span(start, end, self._long[stretch])
-        elif len(forms) > _MOST_IN_STRETCH:
+        elif len(forms) > _MOST_ALIKE:
             yield self._span(start, end, self._long[min(forms)])
         else:
             whole = sorted(form for form in forms if form in stretch)
@@ -152,17 +152,20 @@ class KnownSecrets:
     def _broken(self, page: Page, start: int, end: int) -> Iterator[Span]:
         """Both pieces of a secret that was wrapped, or that other output interrupted."""
         stretch, text = page.text[start:end], page.text
-        form = self._by_start.get(stretch[:_WINDOW], "")
-        if form.startswith(stretch) and len(rest := form[len(stretch) :]) >= 3:
-            found = text.find(rest, end, end + _BREAK_REACH + len(rest))
-        else:
-            form = self._by_end.get(stretch[-_WINDOW:], "")
-            rest = form[: -len(stretch)] if form.endswith(stretch) else ""
-            reach = max(0, start - _BREAK_REACH - len(rest))
-            found = text.rfind(rest, reach, start) if len(rest) >= 3 else -1
-        if found >= 0:
-            yield self._span(start, end, self._long[form])
-            yield self._span(found, found + len(rest), self._long[form])
+        for form in self._by_edge.get(stretch[:_WINDOW], []) + self._by_edge.get(
+            stretch[-_WINDOW:], []
+        ):
+            size = len(form) - len(stretch)
+            if size >= 3 and form.startswith(stretch):
+                found = text.find(form[-size:], end, end + _BREAK_REACH + size)
+            elif size >= 3 and form.endswith(stretch):
+                found = text.rfind(form[:size], max(0, start - _BREAK_REACH - size), start)
+            else:
+                continue
+            if found >= 0 and form not in text[max(0, found - len(form)) : found + len(form)]:
+                yield self._span(start, end, self._long[form])
+                yield self._span(found, found + size, self._long[form])
+                return
 
     def _at_cut(self, page: Page, start: int, end: int) -> Iterator[Span]:
         """Where the log was cut, even a few characters of a secret go."""

@@ -1,7 +1,9 @@
 """Secrets that are told by the name they are given: `api_key="..."`, `--hf-token ...`, headers."""
 
 import re
+import string
 from collections.abc import Iterator
+from functools import lru_cache
 
 from envsnap.engines.names import is_secret_name, name_words
 from envsnap.redact import values
@@ -19,11 +21,15 @@ _AFTER_NAME = (
     r"|(?: provided| is)?[ \t]{0,40}(?::=|=>|==|[:=]|%3d|%3a)[ \t]{0,40}"
     r"|,\s{0,40}(?:(?:type=str, ?)?default=)?|>|[ \t\x1f]{1,8}(?:is )?(?:\\\n\s{0,40})?)"
 )
-_NAME_START = re.compile(r"(?i)(?:(?:api|access|secret|private|license|hf|auth) )?[\w.-]*\Z")
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_FIRST_WORDS = ("api ", "access ", "secret ", "private ", "license ", "hf ", "auth ")
 _ESCAPED_START = re.compile(r"(?:\\[nrt]|%[0-9A-Fa-f]{2})")
 _NEXT_WORD = re.compile(rf"[ \t]+(?![-\\#])|{WORD_END}(?!-)|,\s*(?=[\"'](?!-))")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey|digest|negotiate)(?: +|%20)")
-_EXPRESSION = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[A-Za-z_][\w.]*[(\[].*|[a-z]*_[a-z_]*")
+_EXPRESSION = re.compile(
+    r"[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[A-Za-z_][\w.]*(?:[(\[]|\)\.).*|[a-z]*_[a-z_]*"
+)
+_CLASS_NAME = r"_?(?:[A-Z][a-z]+){1,8}Token(?:[A-Z][a-z]+){0,3}"
 
 _PASSWORDS = ("password", "passwords", "passwd", "passphrase", "pass", "pwd")
 _SECRETS = ("secret", "apikey", "accesskey", "secretkey", "authtoken", "authorization")
@@ -57,14 +63,15 @@ def find_named(page: Page) -> Iterator[Span]:
 
 
 def _name(page: Page, anchor: int, end: int) -> str:
-    before = page.before(anchor, 48)
-    start = _NAME_START.search(before)
-    offset = start.start() if start else len(before)
-    if offset and (escape := _ESCAPED_START.match(before, offset - 1)):
-        offset = escape.end()
-    return before[offset:] + page.text[anchor:end]
+    start = anchor - len(page.word_before(anchor, _NAME_CHARACTERS, 48))
+    if start and (escape := _ESCAPED_START.match(page.text, start - 1, anchor)):
+        start = escape.end()
+    elif start == anchor and page.lower.endswith(_FIRST_WORDS, 0, start):
+        start -= len(page.word_before(start - 1, string.ascii_letters, 8)) + 1
+    return page.text[start:end]
 
 
+@lru_cache(maxsize=4096)
 def _kind(name: str) -> str | None:
     words = name_words(name)
     if (
@@ -86,6 +93,7 @@ def _kind(name: str) -> str | None:
     return "token" if any(word.endswith("token") for word in words) else "secret"
 
 
+@lru_cache(maxsize=4096)
 def _is_sure(name: str) -> bool:
     """Whether anything of this name is a secret, however harmless it looks."""
     *_, before, last = ["", *name_words(name)]
@@ -158,6 +166,8 @@ def _is_credible(page: Page, found: re.Match[str], name: str, text: str, value: 
         has_digit = len(text) >= 6 and re.search(r"[A-Za-z]", text) and re.search(r"\d", text)
         is_named = is_sure or name.lower() == "token"
         return is_named and bool(has_digit if is_sure else _is_opaque(text)) and " " not in text
+    if not value.quoted and (separator.startswith(",") or re.fullmatch(_CLASS_NAME, text)):
+        return False
     if not value.quoted and not is_flag and _is_code_or_prose(page, found, name, text, value):
         return False
     if (
@@ -166,9 +176,11 @@ def _is_credible(page: Page, found: re.Match[str], name: str, text: str, value: 
         and not looks_random(text)
     ):
         return False
+    if "<" in text and ">" in text and name.lower().endswith("token"):  # One of a vocabulary.
+        return False
     if is_sure:
         return not (separator.startswith(",") and re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", text))
-    if is_secret_name(name) or name.isupper():
+    if is_secret_name(name) or (name.isupper() and not re.fullmatch(r"[a-z_-]+", text)):
         is_special = text[0] in "<[" or " " in text or re.fullmatch(r"[\d.e+-]+\w{0,2}", text)
         is_word = re.fullmatch(r"[A-Za-z][a-z]*(?:[_-][a-z]+)?|[A-Z_]+", text) and len(text) < 16
         return len(text) >= 8 and not is_special and not is_word

@@ -1,8 +1,10 @@
 """Text as the finders read it, and the spans that they mark in it."""
 
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 # "names" are package names, versions and vocabularies: only sure secrets are taken from them.
@@ -10,7 +12,7 @@ from typing import Literal, NamedTuple
 Style = Literal["names", "code", "facts", "output"]
 WORD_END = "\x1f"  # Ends a value that may hold spaces, such as one word of argv.
 
-_INVISIBLE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[()][0-9A-B])|\x00+")
+_COLOUR = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[()][0-9A-B])"
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-Fa-f]{2}|\\u00[0-9a-f]{2}|\[[0-9;]{1,12}m)\Z")
 
 
@@ -29,9 +31,12 @@ class Page:
     def __init__(self, raw: str, style: Style) -> None:
         self.raw = raw
         self.style = style
-        self.text = _INVISIBLE.sub("", raw) if "\x1b" in raw or "\0" in raw else raw
+        # NUL is what UTF-16 puts between letters. Without it, the search is ten times as fast.
+        parts = re.split(rf"({_COLOUR}|\x00+)" if "\0" in raw else f"({_COLOUR})", raw)
+        self.text = "".join(parts[::2])
         self.lower = self.text.encode("latin-1", "replace").lower().decode("latin-1")
-        self._gaps: tuple[list[int], list[int]] | None = None
+        self._places = array("q", accumulate(map(len, parts[:-1:2])))  # Of the codes, in `text`.
+        self._hidden = array("q", accumulate(map(len, parts[1::2]), initial=0))
 
     def find(self, pattern: str, needle: str = "") -> Iterator[re.Match[str]]:
         """Matches in `lower`. A pattern is fast when it starts with plain characters."""
@@ -40,6 +45,11 @@ class Page:
     def before(self, position: int, reach: int = 80) -> str:
         """What precedes `position` on its line."""
         return self.text[max(0, position - reach) : position].rpartition("\n")[2]
+
+    def word_before(self, position: int, characters: str, reach: int) -> str:
+        """The run of `characters` that ends at `position`."""
+        before = self.text[max(0, position - reach) : position]
+        return before[len(before.rstrip(characters)) :]
 
     def after(self, position: int, reach: int = 80) -> str:
         return self.text[position : position + reach].partition("\n")[0]
@@ -55,16 +65,9 @@ class Page:
         return Span(start, end, kind, type, self.text[start:end])
 
     def raw_range(self, start: int, end: int) -> tuple[int, int]:
-        if len(self.text) == len(self.raw):
-            return start, end
-        if self._gaps is None:
-            self._gaps = places, hidden = [], [0]
-            for found in _INVISIBLE.finditer(self.raw):
-                places.append(found.start() - hidden[-1])
-                hidden.append(hidden[-1] + len(found[0]))
-        places, hidden = self._gaps
+        places, hidden = self._places, self._hidden
         return start + hidden[bisect_right(places, start)], end + hidden[bisect_left(places, end)]
 
 
 def colour_codes(raw: str) -> str:
-    return "".join(_INVISIBLE.findall(raw)).replace("\0", "")
+    return "".join(re.findall(_COLOUR, raw)) if "\x1b" in raw else ""

@@ -64,7 +64,7 @@ _LINE_GAP = 200  # Room for a log's prefix, or the headers of an encrypted key.
 
 def find_tokens(page: Page) -> Iterator[Span]:
     for start, rest, kind in _SHAPES:
-        if start not in page.text:
+        if start.lower() not in page.lower:  # One byte a character, so quicker than `text`.
             continue
         for found in re.finditer(re.escape(start) + rest, page.text):
             if _is_token(page, found, start):

@@ -70,8 +70,8 @@ def _bare(text: str, start: int) -> Value | None:
         return None
     word = found[0]
     for opening, closing in ("()", "[]", "{}"):
-        if opening not in word:
-            word = re.sub(rf"\{closing}[\W]*\Z", "", word[-64:]).join((word[:-64], ""))
+        if closing in word[-64:] and opening not in word:
+            word = word[:-64] + re.sub(rf"\{closing}\W*\Z", "", word[-64:])
     word = word.rstrip(".:")
     return Value(start, start + len(word), start + len(word), word, False) if word else None
 

@@ -28,14 +28,14 @@ COMMON = word_set("""
     memory device driver stream graph layer block tensor cloud proxy router gateway controller
     manager agent operator monitor store storage secret secrets password pass postgres redis mysql
     mongo minio slurm kube pod box lab research project public private shared share support site
-    hello world foo bar print import return class from with open read write start stop envsnap
+    modal hello world foo bar print import return class from with open read write start stop envsnap
     """)
 _STAND_INS = word_set("""
     none null nil true false empty yes no on off unset undefined missing required optional str
     string bytes bool int any redacted masked hidden removed omitted n/a na not-needed unused
     bearer basic token 0 1
     """)
-_MASK = re.compile(r"(?:[A-Za-z]{2,4}[-_])?(?:[*xX•.#_-]{3,}|\*+|…)")
+_MASK = re.compile(r"(?:[A-Za-z]{2,4}[-_])?(?:[*xX•.#_-]{3,}|\*+|…)|sk-|hf_")
 _REFERENCE = re.compile(
     r"\$[A-Za-z_][A-Z_0-9]*|\$[a-z_]+|\$\d|\$[({].*|<.*>|\{[\w.\[\]'\"!: ()]*\}|\{\{.*"
     r"|%(?:\(\w+\))?[srd]|\[[A-Z]+\]|(?i:your[-_ ][a-z_ -]+)"

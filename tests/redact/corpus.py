@@ -196,6 +196,9 @@ dispatch key: AutogradCUDA
 Unexpected token: identifier
 Invalid token: signature has expired
     token=token,
+    sha = api.repo_info(repo, token=token).sha
+parser.add_argument("--api-key", type=str, help="the key")
+IMAGE_TOKEN = "<|image|>"; CACHE_KEY = "position_delta"; export OPENAI_API_KEY=sk-...
     api_key=args.api_key,
     hf_token = os.environ.get("HF_TOKEN")
     password = getpass()

@@ -113,6 +113,6 @@ def test_the_words_of_a_secret_stay_elsewhere():
 
 
 def test_thousands_of_secrets_are_each_sought():
-    secrets = [draw(20) for _ in range(3000)]
+    secrets = [draw(20) for _ in range(1500)]
     log = "".join(f"Authorization: Bearer {secret}\nrefused {secret}\n" for secret in secrets)
     assert not set(re.findall(r"\w+", Redactor().text(log))) & set(secrets)

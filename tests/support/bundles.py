@@ -7,6 +7,7 @@ import typing
 import msgspec
 import zstandard
 from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
 
 from envsnap.bundle.keys import throwaway_key
 from envsnap.bundle.manifest import MANIFEST, SIGNATURE, SNAPSHOT, manifest_of
@@ -64,3 +65,25 @@ def signed(files=MINIMAL, manifest=None, key=None):
 
 def packed(members):
     return zstandard.compress(tar_of(members))
+
+
+def any_value(kind):
+    """A hypothesis strategy for any value of a record's type."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is typing.Literal:
+        return st.sampled_from(arguments)
+    if origin is tuple:
+        return st.lists(any_value(arguments[0]), max_size=2).map(tuple)
+    if origin is dict:
+        return st.dictionaries(st.text(), any_value(arguments[1]), max_size=2)
+    if arguments:
+        return st.one_of(*map(any_value, arguments))
+    if issubclass(kind, msgspec.Struct):
+        return st.builds(kind, **{f.name: any_value(f.type) for f in msgspec.structs.fields(kind)})
+    return {
+        str: st.text(),
+        int: st.integers(-(2**63), 2**64 - 1),
+        float: st.floats(allow_nan=False, allow_infinity=False),
+        bool: st.booleans(),
+        type(None): st.none(),
+    }[kind]
