@@ -31,6 +31,20 @@ def read_invocation(argv: Sequence[str], cwd: str, root: Path = Path("/")) -> In
     return parse_command(argv, read_text)
 
 
+def script_commands(argv: Sequence[str], cwd: str) -> Iterator[list[str]]:
+    """The commands in the shell script, or `sh -c` text, that `argv` runs."""
+    entry = find_entry(argv)
+    if entry.shell_text_at is not None:
+        return _commands(argv[entry.shell_text_at])
+    source = _read(_locate(entry.script or argv[0], cwd, Path("/")))
+    is_text = isinstance(source, bytes) and b"\0" not in source
+    return _commands(os.fsdecode(source) if is_text else "")
+
+
+def _commands(text: str) -> Iterator[list[str]]:
+    return ([word.text for word in words] for words in itertools.islice(commands(text), 1000))
+
+
 class Included:
     """`root` is where this process sees the command's files. Each is read once, when first named.
 
@@ -85,8 +99,7 @@ class Included:
                 self._add_shell(source.decode(errors="replace"), here)
 
     def _add_shell(self, text: str, here: str) -> None:
-        for command in itertools.islice(commands(text), 1000):
-            words = [word.text for word in command]
+        for words in _commands(text):
             entry = find_entry(words)
             if entry.engine or entry.script:
                 self.add_command(words, self._absolute(here))

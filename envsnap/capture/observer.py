@@ -19,14 +19,14 @@ from envsnap.supervise.tree import Process, ProcessTree
 if TYPE_CHECKING:
     from envsnap.capture.included import Included
 
-_FASTEST, _SLOWEST = 0.004, 1.0  # Between looks at the processes: a script's Python may be brief.
+_FASTEST, _SLOWEST = 0.002, 1.0  # Between looks at the processes.
+_EAGER_SECONDS = 0.4
 _PROBING_SECONDS = 180
 
 
 class Observer:
-    def __init__(self, start: Start, child: Child, spool: Spool | None) -> None:
-        self._start, self._started, self._spool = start, child.started, spool
-        self.tree = ProcessTree(child.pid)
+    def __init__(self, start: Start, spool: Spool | None) -> None:
+        self._start, self._spool = start, spool
         self._programs = ProgramWatch(start.argv, start.env, start.cwd)
         self._processes: list[Process] = []
         self._stopping = threading.Event()
@@ -45,7 +45,12 @@ class Observer:
     def program(self) -> Program:
         return self._programs.program
 
-    def begin(self) -> None:
+    def begin(self, child: Child) -> None:
+        """A script's Python may be brief, so at first nothing else may compete for the GIL."""
+        self._started, self.tree = child.started, ProcessTree(child.pid, child.strangers)
+        while self._look() and self.program.target.guessed and self._seconds() < _EAGER_SECONDS:
+            time.sleep(_FASTEST)
+        self._programs.read_script()
         self.beside("python", self._follow_processes)
         self.beside("machines", self._probe)
         self._sampling = self.beside("timeline", self._sample)
@@ -87,19 +92,25 @@ class Observer:
 
     def _follow_processes(self) -> None:
         while not self._stopping.is_set():
-            before, processes = self.program, self.tree.processes()
-            self._processes = processes
-            with self._changed:
-                self._programs.see(processes)
-                if self.program != before:
-                    self.on_program(self.program)
-                    self._changed.notify_all()
-            if processes:
-                memory = sum(process.resident_bytes for process in processes)
-                self.peak_memory_bytes = max(self.peak_memory_bytes or 0, memory)
-                threads = sum(process.threads for process in processes)
-                self.peak_threads = max(self.peak_threads or 0, threads)
-            self._stopping.wait(min(max(self._seconds() / 20, _FASTEST), _SLOWEST))
+            self._look()
+            share = 0.01 if self.program.target.guessed else 0.1  # Of the time so far.
+            self._stopping.wait(min(max(self._seconds() * share, _FASTEST), _SLOWEST))
+
+    def _look(self) -> bool:
+        """Whether any process is left."""
+        before = self.program
+        self._processes = processes = self.tree.processes()
+        with self._changed:
+            self._programs.see(processes)
+            if self.program != before:
+                self.on_program(self.program)
+                self._changed.notify_all()
+        if processes:
+            memory = sum(process.resident_bytes for process in processes)
+            self.peak_memory_bytes = max(self.peak_memory_bytes or 0, memory)
+            threads = sum(process.threads for process in processes)
+            self.peak_threads = max(self.peak_threads or 0, threads)
+        return bool(processes)
 
     def _probe(self) -> None:
         from envsnap.capture.included import Included

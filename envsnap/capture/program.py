@@ -1,5 +1,6 @@
 """Which Python program a command really runs, seen in its processes."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +17,7 @@ _TOOLS = (
     *("pip", "pip3", "conda", "mamba", "poetry", "pdm", "pipenv", "hatch", "pipx", "tox", "nox"),
     *("hf", "huggingface-cli", "venv", "ensurepip"),
 )
-_ENGINE, _SCRIPT, _INLINE, _GUESS = 3, 2, 1, 0
+_SERVER, _ENGINE, _SCRIPT, _INLINE, _GUESS = 4, 3, 2, 1, 0
 
 
 class Program(NamedTuple):
@@ -37,13 +38,31 @@ class Program(NamedTuple):
 class ProgramWatch:
     """Starts from what the command line says, and then prefers what is seen to run.
 
-    Among several Pythons, an engine outranks a script, and that `python -c`; then the latest wins.
+    A server outranks an engine's tool, that a script, and that `python -c`; then the latest wins.
     """
 
     def __init__(self, argv: Sequence[str], env: dict[str, str], cwd: str) -> None:
         self.program = Program(tuple(argv), command_target(argv, env, cwd))
         self._rank = _GUESS
         self._judged: dict[tuple[int, int, str], int | None] = {}
+
+    def read_script(self) -> None:
+        """Until its Python is seen, which a brief one may never be, a script's text must do."""
+        from envsnap.capture.included import script_commands
+
+        argv, target = self.program
+        if not target.guessed:
+            return
+        env = dict(target.env)
+        for words in script_commands(argv, target.cwd):
+            if words[0] in ("source", ".") and words[-1].endswith("/activate"):
+                folder = os.path.join(target.cwd, os.path.dirname(words[-1]))
+                env["PATH"] = os.pathsep.join((folder, env.get("PATH", os.defpath)))
+            elif find_entry(words).engine and _rank(words) > _GUESS:
+                found = command_target(("env", *words), env, target.cwd)
+                if not found.guessed:
+                    how = "it was not seen running, but the command's script names it"
+                    self.program = Program(argv, replace(found, guessed=how))
 
     def see(self, processes: Sequence[Process]) -> None:
         """`processes` has parents first."""
@@ -66,17 +85,15 @@ class ProgramWatch:
         if not python or not argv:
             return None
         rank = _rank(argv)
-        if rank > _GUESS and rank >= self._rank and (rank == _ENGINE or not inherited):
+        if rank > _GUESS and rank >= self._rank and (rank >= _ENGINE or not inherited):
             self._choose(pid, python, argv, rank)
         return rank
 
     def _choose(self, pid: int, python: str, argv: tuple[str, ...], rank: int) -> None:
         before = self.program.target
-        env = environment_of(pid)
-        try:
+        env, cwd = environment_of(pid), before.cwd
+        with contextlib.suppress(OSError):
             cwd = os.readlink(f"/proc/{pid}/cwd")
-        except OSError:
-            return
         if find_entry(argv).engine is None:  # Its title has replaced its argv and environment.
             target = (
                 before if before.python and not before.guessed else replace(before, python=python)
@@ -90,8 +107,8 @@ class ProgramWatch:
 
 def _rank(argv: Sequence[str]) -> int:
     entry = find_entry(argv)
-    if entry.engine in ("vllm", "sglang"):
-        return _ENGINE
+    if entry.is_server or entry.known:
+        return _SERVER if entry.is_server else _ENGINE
     if entry.engine is None:
         return _SCRIPT
     run = os.path.basename(entry.script or argv[min(entry.start, len(argv)) - 1])

@@ -1,7 +1,8 @@
 """Bundling what a killed capture left in its spool."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,27 +24,35 @@ _UNKNOWN_END = "envsnap was killed before the command ended, and this bundle was
 def recover(output: Path | None = None, key: Path | None = None) -> list[Captured]:
     """A bundle for each killed capture of this user's."""
     check_output(output)
-    found = list(_recovered(output, key))
+    found = list(_recovered(lambda *_: output, key))
     if not found:
         raise EnvsnapError("there is nothing to recover", "No killed capture has left a log here.")
     return found
 
 
-def recover_beside(output: Path | None) -> list[str]:
+def recover_in_place() -> list[str]:
     """For an ordinary capture to call, so that no unredacted log stays behind. Gives its notes."""
-    place = (output.parent if output else Path()) / "recovered.zip"
     return [
         f"An earlier capture was cut short. Its log is now in {captured.paths[-1]}."
-        for captured in _recovered(place, None)
+        for captured in _recovered(_its_own_place, None)
         if captured.paths
     ]
 
 
-def _recovered(output: Path | None, key: Path | None) -> Iterator[Captured]:
+def _its_own_place(spool: Spool, start: Start) -> Path:
+    """Beside where the killed capture would have written, if that is still possible."""
+    wanted = Path(start.cwd, start.output)
+    place = wanted.with_stem(f"{wanted.stem}-recovered")
+    return place if os.access(place.parent, os.W_OK) else spool.folder.with_name(place.name)
+
+
+def _recovered(
+    output: Callable[[Spool, Start], Path | None], key: Path | None
+) -> Iterator[Captured]:
     for spool in abandoned_spools():
         start = _read(spool, START, Start)
         try:
-            captured = _bundle(spool, start, output, key) if start else None
+            captured = _bundle(spool, start, output(spool, start), key) if start else None
         except BaseException:
             spool.release()
             raise

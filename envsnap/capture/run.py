@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from envsnap.capture.attach.wrapped import wrap
 from envsnap.capture.options import Captured, CaptureOptions
 from envsnap.capture.start import START, Launch, Start, encoded
 from envsnap.errors import EnvsnapError
@@ -22,6 +21,8 @@ from envsnap.supervise.spool import Spool, create_spool
 
 if TYPE_CHECKING:
     from envsnap.bundle.keys import SigningKey
+    from envsnap.capture.attach.wrapped import Wrapped
+    from envsnap.capture.observer import Observer
     from envsnap.traffic.recorder import Recorder
 
 
@@ -42,7 +43,7 @@ def capture(
         recorder = _recorder(start) if options.record_requests else None
         if recorder:
             cleanup.callback(recorder.close)
-        container = wrap(start.argv, start.env)
+        container = _container(start)
         if container:
             cleanup.callback(container.close)
         elif options.timeout is not None:
@@ -51,13 +52,14 @@ def capture(
         spool = create_spool()
         if spool:
             spool.write(START, encoded(start))
+        observer = _early_observer(start, spool)
         child = Child((recorder or container or start).argv, start.env, spool)
         cleanup.callback(child.close)
         if recorder:
             recorder.follow(child.pid, child.started)
         try:
             launch = Launch(start, options, key, spool, recorder, container)
-            captured = _follow(launch, child, report)
+            captured = _follow(launch, child, observer or _observer(start, spool), report)
         except Exception as error:
             captured = _outlast(child, error)
         captured = _settle(spool, captured)
@@ -72,7 +74,8 @@ def _checked_start(argv: Sequence[str], options: CaptureOptions) -> Start:
     for path in options.include:
         if not os.path.exists(path):
             raise EnvsnapError(f"cannot include {path}: no such file or folder")
-    start = Start(tuple(argv), users_environment(), os.getcwd(), tuple(map(str, options.include)))
+    include, output = tuple(map(str, options.include)), str(options.output or "bundle.zip")
+    start = Start(tuple(argv), users_environment(), os.getcwd(), include, output)
     if options.requests:
         from envsnap.traffic.handwritten import read_requests
 
@@ -97,11 +100,32 @@ def _recorder(start: Start) -> "Recorder":
     return Recorder(start.argv, read_invocation(start.argv, start.cwd))
 
 
-def _follow(launch: Launch, child: Child, report: Callable[[Captured], None]) -> Captured:
+def _container(start: Start) -> "Wrapped | None":
+    if "run" not in start.argv:
+        return None
+    from envsnap.capture.attach.wrapped import wrap
+
+    return wrap(start.argv, start.env)
+
+
+def _observer(start: Start, spool: Spool | None) -> "Observer":
     from envsnap.capture.observer import Observer
 
-    observer = Observer(launch.start, child, launch.spool)
-    observer.begin()  # First of all: a script's Python may be brief.
+    return Observer(start, spool)
+
+
+def _early_observer(start: Start, spool: Spool | None) -> "Observer | None":
+    """A shell script's Python may be gone by the time that an observer has been loaded."""
+    if not os.path.basename(start.argv[0]).startswith(("python", "vllm", "sglang")):
+        with contextlib.suppress(Exception):  # It is tried again once the command runs.
+            return _observer(start, spool)
+    return None
+
+
+def _follow(
+    launch: Launch, child: Child, observer: "Observer", report: Callable[[Captured], None]
+) -> Captured:
+    observer.begin(child)
     try:
         from envsnap.capture.session import Session
 

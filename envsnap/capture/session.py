@@ -94,9 +94,9 @@ class Session:
         self._on_stall(captured)
 
     def _recover_others(self) -> None:
-        from envsnap.capture.recover import recover_beside
+        from envsnap.capture.recover import recover_in_place
 
-        self._notes += recover_beside(self._options.output)
+        self._notes += recover_in_place()
 
     def _bundle(self, ended: Ended) -> Captured:
         from envsnap.capture.assemble import assemble, redactor_for

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from envsnap.capture.attach.wrapped import Wrapped
 from envsnap.capture.options import CaptureOptions
 from envsnap.model.record import Record
 from envsnap.model.run import Request
@@ -13,6 +12,7 @@ from envsnap.supervise.spool import Spool
 
 if TYPE_CHECKING:
     from envsnap.bundle.keys import SigningKey
+    from envsnap.capture.attach.wrapped import Wrapped
     from envsnap.traffic.recorder import Recorder
 
 # The spool's files, besides the log.
@@ -24,6 +24,7 @@ class Start(Record, frozen=True):
     env: dict[str, str]  # All of it: redaction needs the secrets of unrecorded variables too.
     cwd: str
     include: tuple[str, ...] = ()
+    output: str = ""
     requests: tuple[Request, ...] = ()  # Hand-written.
 
 
@@ -33,7 +34,7 @@ class Launch(NamedTuple):
     key: "SigningKey | None"
     spool: Spool | None
     recorder: "Recorder | None"
-    container: Wrapped | None
+    container: "Wrapped | None"
 
 
 def encoded(record: Record) -> bytes:

@@ -12,6 +12,7 @@ from envsnap.supervise.outlets import Outlet, open_outlets
 from envsnap.supervise.pump import Pump
 from envsnap.supervise.signals import JOB_STOPS, Catcher
 from envsnap.supervise.spool import Spool
+from envsnap.supervise.tree import all_pids
 
 _NOT_FOUND, _CANNOT_RUN = 127, 126
 _PR_SET_CHILD_SUBREAPER = 36
@@ -26,6 +27,7 @@ class Child:
             self.signals = Catcher()
             outlets = open_outlets()
             self.pump = Pump(outlets, spool, argv)
+            self.strangers = all_pids()
             self.pid = os.fork()
             if self.pid == 0:
                 _become(argv, {"PYTHONFAULTHANDLER": "1", **env}, outlets, self.signals, mask)
@@ -99,9 +101,9 @@ class Child:
 
 def adopt_orphans(adopt: bool) -> None:
     """Makes the command's daemons envsnap's children, where a time limit can find them."""
-    import ctypes
+    with contextlib.suppress(ImportError, AttributeError):
+        import ctypes
 
-    with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
 
 

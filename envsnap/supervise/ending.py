@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from envsnap.failure.stacks import parse_faulthandler
 from envsnap.model.failure import Stack
 from envsnap.supervise.child import Child
-from envsnap.supervise.tree import ProcessTree, proc_file, read_process
+from envsnap.supervise.tree import ProcessTree, has_signal, read_process
 
 GRACE_SECONDS = 5.0
 _DUMP_SECONDS = 10.0
@@ -40,7 +40,9 @@ def with_dumped_stacks(
     stacks: tuple[Stack, ...], read_log: Callable[[], bytes]
 ) -> tuple[Stack, ...]:
     """Fills in unreadable stacks from faulthandler's dump, which costs each process its life."""
-    doomed = [s.pid for s in stacks if not s.threads and _catches_abort(s.pid)]
+    doomed = [
+        s.pid for s in stacks if not s.threads and has_signal(s.pid, "SigCgt", signal.SIGABRT)
+    ]
     _send(doomed, signal.SIGSTOP)  # So that none moves on when another dies.
     dumps = {pid: _dump(pid, read_log) for pid in reversed(doomed)}
     threads = {pid: parse_faulthandler(dump) for pid, dump in dumps.items()}
@@ -50,11 +52,6 @@ def with_dumped_stacks(
         else stack
         for stack in stacks
     )
-
-
-def _catches_abort(pid: int) -> bool:
-    caught = proc_file(pid, "status").partition(b"SigCgt:")[2].split()
-    return bool(caught and int(caught[0], 16) >> (signal.SIGABRT - 1) & 1)
 
 
 def _dump(pid: int, read_log: Callable[[], bytes]) -> str:

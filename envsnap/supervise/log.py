@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envsnap.failure.marks import FAILURE_MARKS
+from envsnap.supervise.search import words_in
 
 _KIB = 1024
 _STEP = 1024 * _KIB  # The tail is trimmed this much at a time.
@@ -13,7 +14,7 @@ _BEFORE, _AFTER = 48 * _KIB, 12 * _KIB  # Kept around a failure's line: room for
 _LONGEST_LINE = 4 * _KIB  # How far a cut moves to reach the end of a line.
 _MOST_KINDS = 20_000
 _VARYING = b"0123456789abcdef"  # Times, pids and ids, which make a repeated error look new.
-_ERROR_WORDS = (b"Error", b"Exception")
+_ERROR_WORDS = (b"Error", b"Exception")  # The line that tells one traceback from another.
 # The body of a key whose BEGIN line was cut away, which redaction could no longer recognise.
 _BASE64_LINES = re.compile(rb"(?:[^\n]{0,120}?[A-Za-z0-9+/=]{60,76}\r?\n)+")
 
@@ -95,7 +96,10 @@ class BoundedLog:
     def _new_failures(self, start: int, stop: int) -> list[int]:
         """Only those of a kind not seen before, so that a repeated one cannot fill the log."""
         window, found = self._window, []
-        for word in _SOUGHT:
+        marks = words_in(
+            bytes(memoryview(window)[max(0, start - _BEFORE) : stop + 64]), FAILURE_MARKS
+        )
+        for word in (*marks, *_ERROR_WORDS) if marks else ():
             position = window.find(word, start, stop + len(word) - 1)
             while position >= 0:
                 line_start = window.rfind(b"\n", max(0, position - 200), position) + 1
@@ -144,8 +148,3 @@ class BoundedLog:
                 key = _BASE64_LINES.match(self._window, found + 1, found + 2 * _LONGEST_LINE)
                 return key.end() if key else found + 1
         return self._window.find(b"\n", position) + 1 or len(self._window)
-
-
-# Each search is a pass over all the output, so marks that contain another are left out.
-_ALL = {*FAILURE_MARKS, *_ERROR_WORDS}
-_SOUGHT = sorted(mark for mark in _ALL if not any(other in mark for other in _ALL - {mark}))

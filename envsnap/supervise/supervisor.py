@@ -13,9 +13,9 @@ from envsnap.supervise.child import Child
 from envsnap.supervise.ending import end_all, with_dumped_stacks
 from envsnap.supervise.monitor import Monitor
 from envsnap.supervise.signals import ENDING
-from envsnap.supervise.tree import Process, ProcessTree, children_of, writers_to
+from envsnap.supervise.tree import Process, ProcessTree, children_of, has_signal, writers_to
 
-_SHUTDOWN_SECONDS = 300  # A command that lives on for longer was not ended by that signal.
+_SHUTDOWN_SECONDS = 120  # A command that lives on for longer was not ended by that signal.
 _REAP_SECONDS = 2.0
 
 
@@ -70,7 +70,7 @@ class Supervisor:
             try:
                 if number == signal.SIGCONT:  # Time spent suspended is no stall.
                     self._monitor.watch.saw_progress()
-                elif number in ENDING:
+                elif number in ENDING and not has_signal(self._child.pid, "SigIgn", number):
                     self._note_interruption(delivered)
             finally:
                 if not delivered:

@@ -51,6 +51,12 @@ def environment_of(pid: int) -> dict[str, str]:
     return split_environ(proc_file(pid, "environ"))
 
 
+def has_signal(pid: int, mask: str, number: int) -> bool:
+    """Whether a mask of its /proc status, "SigIgn" or "SigCgt", holds that signal."""
+    found = proc_file(pid, "status").partition(f"\n{mask}:".encode())[2].split()
+    return bool(found and int(found[0], 16) >> (number - 1) & 1)
+
+
 def all_pids() -> set[int]:
     try:
         return {int(name) for name in os.listdir("/proc") if name.isdecimal()}
@@ -59,12 +65,12 @@ def all_pids() -> set[int]:
 
 
 class ProcessTree:
-    """Of the machine's other processes, each is read once, and only for its parent."""
+    """Of the machine's other processes, each is read once at most, and only for its parent."""
 
-    def __init__(self, root: int) -> None:
+    def __init__(self, root: int, strangers: Iterable[int] = ()) -> None:
         self._lock = threading.Lock()
         self._members: dict[int, int | None] = {root: None}  # Start times, by pid.
-        self._looked_at: set[int] = set()
+        self._looked_at = set(strangers)
 
     def processes(self) -> list[Process]:
         """Those alive now, parents first."""

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from envsnap.bundle.read import read_bundle
+from envsnap.capture.program import ProgramWatch
 from tests.support.capturing import python
 from tests.support.cli import envsnap, wait_until
 from tests.support.fips import fips_env
@@ -125,6 +126,13 @@ def test_a_shell_scripts_python_is_the_one_that_really_ran(capture, tmp_path, pa
     assert SECRET.encode() in run.stdout and SECRET not in recording.log
 
 
+def test_a_python_too_brief_to_be_seen_is_read_from_the_script(tmp_path, patched_python):
+    (tmp_path / "go.sh").write_text("set -e\n. other/bin/activate\nA=1 python job.py\npip list\n")
+    watch = ProgramWatch(["sh", "go.sh"], {"PATH": os.defpath}, str(tmp_path))
+    watch.read_script()
+    assert watch.program.target.python == str(patched_python) and watch.program.target.guessed
+
+
 def test_r10_a_killed_capture_spares_the_command_and_is_recovered(capture, tmp_path):
     code = "import os; print('before', os.environ['MY_PASS']); input(); print('after'); 1 / 0"
     run = capture(python(code), env={"MY_PASS": SECRET}, stdin=subprocess.PIPE)
@@ -140,8 +148,8 @@ def test_r10_a_killed_capture_spares_the_command_and_is_recovered(capture, tmp_p
     assert run.stdout.endswith(b"after\n")
     [spool] = (tmp_path / "cache/spool").iterdir()
     assert {path.stat().st_mode & 0o777 for path in (spool, spool / "start.json")} == {0o700, 0o600}
-    assert "recovered.zip" in capture(["true"], env=env).ended(0).said
-    recording = read_bundle((tmp_path / "recovered.zip").read_bytes()).recording
+    assert "0-recovered.zst" in capture(["true"], env=env).ended(0).said
+    recording = read_bundle((tmp_path / "0-recovered.zst").read_bytes()).recording
     assert recording.snapshot.failure.exception == "ZeroDivisionError"
     assert "before" in recording.log and SECRET not in repr(recording)
     assert recording.snapshot.command.exit_code is None and not spool.exists()
