@@ -1,0 +1,1 @@
+"""Searches built on replay: for the release, commit, difference or request behind a failure."""

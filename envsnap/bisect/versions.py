@@ -1,0 +1,174 @@
+"""The search through a package's releases, and from there through vLLM's commits."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.version import InvalidVersion, Version
+
+from envsnap.bisect import commits
+from envsnap.bisect.result import Answer, Culprit, NotFound
+from envsnap.bisect.search import Result, boundary
+from envsnap.bisect.trials import Candidate, Trials
+from envsnap.replay.environment.releases import Release, releases
+from envsnap.replay.errors import Refused
+from envsnap.replay.plan.plan import chosen_machine
+from envsnap.text import counted, normalized_name
+
+_DEFAULT_PYTHON = "3.12"
+_FLIPPED: dict[Result, Result] = {"good": "bad", "bad": "good", "skip": "skip"}
+
+
+def parse_pin(text: str, flag: str) -> tuple[str, str]:
+    found = re.fullmatch(r"\s*([A-Za-z0-9][\w.-]*)\s*===?\s*([\w.!+-]+)\s*", text)
+    name = normalized_name(found[1]) if found else ""
+    if not found or not (_version(found[2]) or commits.is_commit(name, found[2])):
+        raise Refused(f"{flag} {text} is not PKG==VERSION", f"For example: {flag} numpy==1.23.2")
+    return name, found[2]
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(Version(text).public)
+    except InvalidVersion:
+        return None
+
+
+class VersionSearch:
+    def __init__(self, base: Candidate, trials: Trials, name: str, repo: Path | None) -> None:
+        self._base, self._trials, self._name, self._repo = base, trials, name, repo
+        snapshot = base.loaded.recording.snapshot
+        machine = chosen_machine(snapshot, base.options)
+        package = machine.package(name)
+        of_engine = snapshot.engine.version if snapshot.engine.name == name else None
+        self._recorded = package.version if package else of_engine
+        self._recorded_commit = package.commit if package else None
+        self._python = machine.python.version or _DEFAULT_PYTHON
+        if repo and name != "vllm":
+            raise Refused(f"--repo is for vLLM, which has a wheel for each commit; {name} has not")
+        if repo:
+            commits.check_clone(repo)
+
+    def first_bad(self, good: str, bad: str | None) -> Answer:
+        bad = self._bad_end(bad)
+        if good == bad:
+            raise Refused(f"the good and the bad end are both {self._name} {good}")
+        by_commit = any(commits.is_commit(self._name, end) for end in (good, bad))
+        if by_commit and not self._repo:
+            raise Refused("a search between commits needs --repo, a clone of vLLM")
+        between = [] if by_commit else self._between(good, bad)
+        self._trials.ask_consent(self._at(bad))
+        self._trials.expect(self._at(bad), "bad", len(between).bit_length() + 1)
+        self._trials.expect(self._at(good), "good", len(between).bit_length())
+        return self._narrowed(good, between, bad, fixing=False)
+
+    def first_fixed(self, good: str | None, bad: str | None) -> Answer:
+        bad = self._bad_end(bad)
+        later = self._between(bad, good)
+        self._trials.ask_consent(self._at(bad))
+        self._trials.expect(self._at(bad), "bad", len(later).bit_length() + 1)
+        if good:
+            self._trials.expect(self._at(good), "good", len(later).bit_length())
+        while good is None:
+            if not later:
+                raise NotFound(f"No release of {self._name} after {bad} could be tried.")
+            newest = later.pop()
+            result = self._test(newest, len(later).bit_length())
+            if result == "bad":
+                raise NotFound(
+                    f"It still fails with {self._name} {newest.version}, the newest that ran."
+                )
+            good = newest.version if result == "good" else None
+        return self._narrowed(bad, later, good, fixing=True)
+
+    def _bad_end(self, chosen: str | None) -> str:
+        if end := chosen or self._recorded:
+            return end
+        raise Refused(f"the bundle has no {self._name}", f"Name it: --bad {self._name}==VERSION")
+
+    def _at(self, version: str) -> Candidate:
+        options = self._base.options
+        if version != self._recorded:
+            pins = (*options.with_packages, f"{self._name}=={version}")
+            options = replace(options, with_packages=pins)
+        name = f"{self._name} {version[:12] if len(version) == 40 else version}"
+        return replace(self._base, name=name, options=options)
+
+    def _between(self, start: str, end: str | None) -> list[Release]:
+        """The final releases from `start` towards `end`, or all later ones, without those two."""
+        first, last = _version(start), _version(end) if end else None
+        if first is None or (end and last is None):
+            raise Refused(f"{self._name} {end if first else start} is not a release's version")
+        low, high = (last, first) if last and last < first else (first, last)
+        found = [
+            release
+            for release in releases(self._name, self._python)
+            if low < (version := Version(release.version))
+            and (high is None or version < high)
+            and not version.is_prerelease
+        ]
+        return found if low == first else found[::-1]
+
+    def _test(self, release: Release, left: int) -> Result:
+        if release.skip:
+            self._trials.skip(f"{self._name} {release.version}", release.skip)
+            return "skip"
+        return self._trials.run(self._at(release.version), left).result
+
+    def _bisect(
+        self, start: str, between: Sequence[Release], end: str, fixing: bool
+    ) -> tuple[str, list[str], str]:
+        """The last like `start`, those that were skipped after it, and the first like `end`."""
+        usable = [release for release in between if not release.skip]
+
+        def test(place: int, left: int) -> Result:
+            result = self._test(usable[place], left)
+            return _FLIPPED[result] if fixing else result
+
+        low, high = boundary(len(usable), test)
+        ends = [start, *(release.version for release in usable), end]
+        every = [start, *(release.version for release in between), end]
+        before, after = ends[low + 1], ends[high + 1]
+        for release in between:
+            if release.skip:
+                self._test(release, 0)
+        return before, every[every.index(before) + 1 : every.index(after)], after
+
+    def _narrowed(self, start: str, between: Sequence[Release], end: str, fixing: bool) -> Answer:
+        before, hidden, after = self._bisect(start, between, end, fixing)
+        answer = self._answer(before, hidden, after, fixing, "release")
+        if self._repo is None:
+            hint = " With --repo and a clone of vLLM, the search goes on to the commit."
+            return replace(answer, summary=answer.summary + hint * (self._name == "vllm"))
+        try:
+            first, *middle, last = commits.path(self._repo, *map(self._revision, (before, after)))
+        except NotFound as error:
+            return replace(answer, summary=f"{answer.summary} {error}")
+        low, hidden, high = self._bisect(before, [Release(c) for c in middle], after, fixing)
+        low, high = (first if low == before else low), (last if high == after else high)
+        found = self._answer(low, hidden, high, fixing, "commit")
+        exact = not hidden and commits.is_parent(self._repo, low, high)
+        link = commits.link(high) if exact else commits.range_link(low, high)
+        subject = f" ({commits.subject(self._repo, high)})" if exact else ""
+        lead = "" if commits.is_commit(self._name, before) else f"{answer.summary} "
+        summary = f"{lead}{found.summary} See {link}{subject}."
+        return replace(found, summary=summary, exact=exact, link=link)
+
+    def _revision(self, version: str) -> str:
+        if version == self._recorded and self._recorded_commit:
+            return self._recorded_commit
+        return commits.revision_of(version)
+
+    def _answer(
+        self, before: str, hidden: list[str], after: str, fixing: bool, unit: str
+    ) -> Answer:
+        good, bad = (after, before) if fixing else (before, after)
+        name, change = self._name, "without the failure" if fixing else "with the failure"
+        if hidden:
+            summary = f"{name} {good} is good and {bad} is bad; the change is in that range, since "
+            summary += f"{counted(len(hidden), unit)} between them could not be judged."
+        else:
+            summary = f"The first {unit} of {name} {change} is {after}; "
+            summary += f"{before} {'still fails' if fixing else 'is good'}."
+        return Answer(summary, (Culprit(f"packages.{name}", good, bad),), exact=not hidden)

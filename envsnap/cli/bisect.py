@@ -1,0 +1,121 @@
+"""`envsnap bisect`"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from envsnap.bisect.result import Bisection
+from envsnap.bisect.run import Question, bisect
+from envsnap.bisect.trials import Dialogue
+from envsnap.cli import replay_dialogue
+from envsnap.cli.output import print_json, say
+from envsnap.cli.replay_options import add_replay_options, positive_number, replay_options
+from envsnap.cli.replay_view import plan_section
+from envsnap.render.section import Line, Section, at_most
+from envsnap.render.terminal import print_sections
+from envsnap.replay.plan import guards
+from envsnap.replay.plan.plan import Plan
+from envsnap.replay.runtimes.process import terminable
+from envsnap.sources.load import load
+from envsnap.text import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit: 0 found, 4 not found. After Ctrl-C, the same command goes on."
+    parser.add_argument("bundle", help="the bad run: a bundle, a link or a pasted report")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    add = parser.add_argument_group("what to search").add_argument
+    add("--good", metavar="PKG==V", help="the releases between this one and the recorded one")
+    add("--bad", metavar="PKG==V", help="in place of the recorded version")
+    add("--repo", type=Path, metavar="CLONE", help="go on to vLLM's commits, with this clone")
+    add(
+        "--find-fix",
+        nargs="?",
+        const="",
+        metavar="PKG",
+        help="later releases, for the first good one",
+    )
+    add("--good-bundle", metavar="BUNDLE", help="the differences from this good run")
+    add("--requests", action="store_true", help="the recorded requests, for the few that matter")
+    add("-o", "--output", type=Path, metavar="FILE", help="with --requests: the smaller bundle")
+    add(
+        "--max-disk",
+        type=positive_number,
+        default=50,
+        metavar="GIB",
+        help="for environments (default: 50)",
+    )
+    add("--fresh", action="store_true", help="forget this search's earlier runs")
+    add_replay_options(parser)
+
+
+def _accepts(arguments: argparse.Namespace, plan: Plan) -> None:
+    print_sections([plan_section(plan)], stderr=True)
+    guards.enforce(plan.rows)
+    replay_dialogue.require_consent(arguments)
+
+
+@terminable()
+def run(arguments: argparse.Namespace) -> int:
+    question = Question(
+        good=arguments.good,
+        bad=arguments.bad,
+        repo=arguments.repo,
+        good_bundle=load(arguments.good_bundle) if arguments.good_bundle else None,
+        requests=arguments.requests,
+        output=arguments.output,
+        find_fix=arguments.find_fix,
+        most_disk_bytes=int(arguments.max_disk * 2**30),
+        fresh=arguments.fresh,
+    )
+    dialogue = Dialogue(
+        replay_dialogue.TerminalProgress(brief=True),
+        partial(_accepts, arguments),
+        partial(replay_dialogue.agrees_to_weights, arguments),
+    )
+    try:
+        found = bisect(load(arguments.bundle), question, replay_options(arguments), dialogue)
+    except KeyboardInterrupt:
+        say("The runs so far are kept; the same command goes on from here.")
+        raise
+    if arguments.json:
+        print_json(_document(found))
+    else:
+        say("")
+        print_sections(_sections(found))
+    return found.exit_code
+
+
+def _paragraph(found: Bisection) -> str:
+    skipped = f", {len(found.skipped)} skipped" if found.skipped else ""
+    return f"{found.answer.summary} (envsnap bisect: {counted(found.runs, 'run')}{skipped}.)"
+
+
+def _document(found: Bisection) -> dict[str, object]:
+    answer = found.answer
+    return {
+        "culprits": answer.culprits,
+        "exact": answer.exact and bool(answer.culprits),
+        "summary": _paragraph(found),
+        "link": answer.link,
+        "runs": found.runs,
+        "resumed": found.resumed,
+        "skipped": [{"candidate": t.candidate, "reason": t.reason} for t in found.skipped],
+        "not_tested": answer.not_tested,
+        "trials": found.trials,
+        "curl": answer.curl,
+        "bundle": found.bundle,
+        "folder": found.folder,
+    }
+
+
+def _sections(found: Bisection) -> list[Section]:
+    skipped = [Line(f"{t.candidate}: {t.reason}", prose=True) for t in found.skipped]
+    files = [Line(found.folder, "each run")] if found.runs else []
+    files += [Line(found.bundle, "fewest requests")] if found.bundle else []
+    title = "Found; to paste into the issue" if found.answer.culprits else "Not found"
+    return [
+        Section("Skipped", at_most(20, skipped, "in --json")),
+        Section("Bundles", files),
+        Section(title, [Line(_paragraph(found), prose=True), *map(Line, found.answer.curl)]),
+    ]
