@@ -1,0 +1,104 @@
+"""The commands' jobs as functions, which `import envsnap` offers.
+
+A `Source` is what the command line calls B: a path, a link, or a pasted report's file.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from envsnap.bisect.result import Bisection
+from envsnap.bisect.run import Question, bisect
+from envsnap.bisect.trials import Dialogue
+from envsnap.bundle.verify import Verification, verify_bundle
+from envsnap.capture.collect import collect
+from envsnap.capture.options import Captured, CaptureOptions
+from envsnap.capture.run import capture
+from envsnap.compare.differences import differences
+from envsnap.diagnose.findings import diagnose
+from envsnap.errors import EnvsnapError
+from envsnap.failure.fingerprint import fingerprint
+from envsnap.model.finding import Difference, Finding
+from envsnap.model.snapshot import Recording, Snapshot
+from envsnap.replay.errors import CannotRun, Refused
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.outcome import Outcome
+from envsnap.replay.plan import guards
+from envsnap.replay.plan.plan import Plan
+from envsnap.replay.progress import Progress
+from envsnap.replay.session import AgreesToWeights, Replayer, inconclusive
+from envsnap.sources.importing import import_report
+from envsnap.sources.load import Loaded
+from envsnap.sources.load import load as _load
+from envsnap.sources.raw import load_bytes
+
+__all__ = [
+    "Bisection", "CaptureOptions", "Captured", "Difference", "EnvsnapError", "Finding", "Loaded",
+    "Outcome", "Plan", "Progress", "Question", "Recording", "ReplayOptions", "Snapshot",
+    "Verification", "bisect_bundle", "capture_command", "collect", "diff", "findings",
+    "fingerprint", "import_report", "load", "replay_bundle", "verify",
+]  # fmt: skip
+
+Source = str | os.PathLike[str]
+Consent = Callable[[Plan], bool]
+
+
+def capture_command(argv: Sequence[str], options: CaptureOptions | None = None) -> Captured:
+    return capture(argv, options or CaptureOptions())
+
+
+def load(source: Source) -> Loaded:
+    return _load(os.fspath(source))
+
+
+def verify(source: Source, signers: Source | None = None) -> Verification:
+    return verify_bundle(load_bytes(os.fspath(source)), Path(signers) if signers else None)
+
+
+def findings(source: Source) -> tuple[Finding, ...]:
+    return diagnose(load(source).recording)
+
+
+def diff(a: Source, b: Source | None = None) -> tuple[Difference, ...]:
+    """Without `b`, against this machine."""
+    other = collect() if b is None else load(b).recording
+    return differences(load(a).recording.snapshot, other.snapshot)
+
+
+def _accept(consent: Consent, plan: Plan) -> None:
+    guards.enforce(plan.rows)
+    if not consent(plan):
+        raise Refused("the plan was not accepted, so nothing was run")
+
+
+def replay_bundle(
+    source: Source,
+    options: ReplayOptions | None = None,
+    *,
+    consent: Consent,
+    agrees_to_weights: AgreesToWeights = lambda size: False,
+    progress: Progress | None = None,
+) -> Outcome:
+    """`consent` sees the plan before anything is built. It lifts no guard."""
+    plan = None
+    try:
+        replayer = Replayer(load(source), options or ReplayOptions(), progress)
+        plan = replayer.plan()
+        _accept(consent, plan)
+        return replayer.run(plan, agrees_to_weights)
+    except CannotRun as error:
+        return inconclusive(error, plan)
+
+
+def bisect_bundle(
+    source: Source,
+    question: Question,
+    options: ReplayOptions | None = None,
+    *,
+    consent: Consent,
+    agrees_to_weights: AgreesToWeights = lambda size: False,
+    progress: Progress | None = None,
+) -> Bisection:
+    dialogue = Dialogue(progress or Progress(), partial(_accept, consent), agrees_to_weights)
+    return bisect(load(source), question, options or ReplayOptions(), dialogue)
