@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from envsnap.model.failure import Failure
 from envsnap.model.run import Request
 from envsnap.model.snapshot import Snapshot
+from envsnap.redact.placeholders import bind
 from envsnap.render.document import failure_document
 from envsnap.render.section import Line, Section, Tone
 from envsnap.replay.outcome import Outcome, differing
@@ -66,10 +67,14 @@ def plan_document(plan: Plan) -> dict[str, object]:
 
 
 def _answers(recorded: Snapshot, outcome: Outcome) -> list[tuple[Request | None, Request]]:
-    """Each replayed request beside the recorded one. Hand-written ones come last, without."""
+    """Each replayed request beside the recorded one. A hand-written one has none."""
     replayed = outcome.recording.snapshot.requests if outcome.recording else ()
-    before = {(r.path, r.start_seconds): r for r in recorded.requests if not r.hand_written}
-    return [(before.get((request.path, request.start_seconds)), request) for request in replayed]
+    before: dict[tuple[str, str], list[Request]] = {}
+    for old in reversed(recorded.requests):
+        if not old.hand_written:
+            before.setdefault((bind(old.path), bind(old.body)), []).append(old)
+    alike = [before.get((new.path, new.body), []) for new in replayed]
+    return [(olds.pop() if olds else None, new) for olds, new in zip(alike, replayed, strict=True)]
 
 
 def outcome_document(recorded: Snapshot, outcome: Outcome) -> dict[str, object]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envsnap.failure.fingerprint import fingerprint
 from envsnap.failure.judge import judge_run
 from envsnap.failure.requests import request_failure
 from envsnap.model.box import Box, Cgroup, Container, Space
@@ -15,7 +16,10 @@ from envsnap.model.record import Record
 from envsnap.model.run import Command
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
 from envsnap.model.software import Package, Python, System
-from envsnap.redact.placeholders import bind
+from envsnap.publish import publish
+from envsnap.redact.identity import Identity
+from envsnap.redact.placeholders import PLACEHOLDER
+from envsnap.redact.redactor import Redactor
 from envsnap.replay.host import Host
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.plan.plan import Plan
@@ -117,11 +121,13 @@ def judged(
 ) -> Judgement:
     if result.problem:
         return Judgement("inconclusive", f"It could not be run: {result.problem}.")
-    recorded = original.failure and replace(
-        original.failure, message=bind(original.failure.message)
-    )
+    recorded, failure = original.failure, replayed.failure
+    if recorded and failure and PLACEHOLDER.search(recorded.message):
+        # The record's message was redacted, so the replay's is compared in that form too.
+        redacted = replace(failure, message=Redactor().text(failure.message))
+        failure = redacted if fingerprint(redacted) == fingerprint(recorded) else failure
     seen = Observed(
-        failure=replayed.failure,
+        failure=failure,
         timed_out=result.ending in ("timeout", "interrupted"),
         checked=options.check is not None,
         check_exit_code=result.check_exit_code,
@@ -137,10 +143,6 @@ def judged(
 
 def save_replay(recording: Recording, output: Path) -> Path:
     """Write a replay's own bundle, without the maintainer's secrets or personal details."""
-    from envsnap.publish import publish
-    from envsnap.redact.identity import Identity
-    from envsnap.redact.redactor import Redactor
-
     prompts = bool(recording.snapshot.requests)  # The reporter opted in to sharing them.
     identity = Identity.of_this_machine()
     redactor = Redactor(environ=os.environ, identity=identity, keep_prompts=prompts)

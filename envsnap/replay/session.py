@@ -80,7 +80,8 @@ class Replayer:
     def export(self, plan: Plan, folder: Path) -> None:
         from envsnap.replay.export.write import export
 
-        guards.enforce(plan.rows)
+        # Exporting runs nothing, and the exported README states what its sandbox lacks.
+        guards.enforce(row for row in plan.rows if not row.field.startswith("sandbox"))
         export(plan.sandbox, self._runtime.name, self._options, folder)
 
     @contextmanager

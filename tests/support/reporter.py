@@ -7,6 +7,7 @@ import sys
 import textwrap
 import urllib.request
 from contextlib import contextmanager, suppress
+from http.client import HTTPException
 
 import pytest
 import uv
@@ -62,8 +63,9 @@ class Reporter:
         def ask(prompt=None):
             path = "v1/completions" if prompt else "health"
             body = json.dumps({"prompt": prompt}).encode() if prompt else None
-            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}", body):
-                return True
+            url = f"http://127.0.0.1:{port}/{path}"
+            with suppress(OSError, HTTPException), urllib.request.urlopen(url, body) as answer:
+                return answer.read() is not None
             return False
 
         try:

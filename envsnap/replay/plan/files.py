@@ -28,11 +28,12 @@ def file_rows(snapshot: Snapshot, files: dict[str, bytes], invocation: Invocatio
     for path in files:
         is_code = path.endswith((".py", ".sh")) or files[path].startswith(b"#!")
         why = "the reporter's code" if is_code else ""
-        yield Row(f"files.{path}", "included", "laid out", why, attention=is_code)
+        name = path.removeprefix(working_directory(snapshot).rstrip("/") + "/")
+        yield Row(f"files.{name}", "included", "laid out", why, attention=is_code)
     for name in dict.fromkeys(_missing(snapshot, files, invocation)):
         yield Row(f"files.{name}", "used", None, "the reporter's code is left out", gap=True)
     for what in snapshot.report.missing_code if snapshot.report else ():
-        yield Row("files", what, None, f"the report lacks {what}", gap=True)
+        yield Row("files", "used", None, what.rstrip("."), gap=True)
 
 
 def _missing(snapshot: Snapshot, files: dict[str, bytes], invocation: Invocation) -> Iterator[str]:

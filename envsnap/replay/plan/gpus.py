@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from envsnap.engines.command import Invocation
+from envsnap.engines.command import Invocation, gpu_count
 from envsnap.model.hardware import Gpu, GpuDevice
 from envsnap.model.machine import Machine
 from envsnap.model.record import Record
+from envsnap.model.run import Engine
 from envsnap.replay.errors import Refused
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.plan.gpu_choice import best_match, capability, interconnect, memory, visible
 from envsnap.replay.row import Row
 from envsnap.text import counted, human_size
 
+_ENGINES = ("vllm", "sglang")
 _GPU_PACKAGES = (
     *("torch", "vllm", "sglang", "jax", "cupy", "triton", "tensorflow", "numba", "cuda"),
     *("nvidia", "pynvml", "pycuda", "onnxruntime-gpu"),
@@ -29,17 +31,20 @@ class Demand(Record, frozen=True):
     known: bool = True
 
 
-def demand(machine: Machine, run: Invocation, env: dict[str, str]) -> Demand:
-    is_engine = run.engine in ("vllm", "sglang")
+def demand(machine: Machine, run: Invocation, engine: Engine, env: dict[str, str]) -> Demand:
+    is_engine = run.engine in _ENGINES
     names = (package.name for package in machine.packages)
     can_use = is_engine or any(name.startswith(_GPU_PACKAGES) for name in names)
     if not can_use or "cpu" in (env.get("VLLM_TARGET_DEVICE"), run.arguments.get("device")):
         return Demand()
+    asked = run.gpu_count
+    if not is_engine and engine.name in _ENGINES and engine.arguments:
+        is_engine, asked = True, gpu_count(engine.arguments)  # A script's LLM(...).
     had = visible(machine.gpu)
     if not had:
         known = machine.gpu.visible == () or "+cpu" in (machine.torch.version or "")
-        return Demand() if known else Demand(run.gpu_count, known=False)
-    count = run.gpu_count if is_engine or run.gpu_count > 1 else len(had)
+        return Demand() if known else Demand(asked, known=False)
+    count = asked if is_engine or asked > 1 else len(had)
     return Demand(min(count, len(had)), tuple(had[:count]))
 
 

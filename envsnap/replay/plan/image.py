@@ -35,5 +35,6 @@ def recorded_image(
         why += "naming it as --base-image rebuilds the recorded packages on it"
         return image, [*rows, Row("image.digest", None, None, why, gap=True)]
     # An image that was built locally has an id, which no registry knows.
-    pullable = "@" not in image and not image.startswith("localhost/")
+    is_local = image.startswith("localhost/") or "box.container.digest" in machine.inferred
+    pullable = "@" not in image and not is_local
     return f"{image}@{container.digest.rpartition('@')[2]}" if pullable else image, rows

@@ -83,7 +83,7 @@ def make_plan(
     env, env_rows = replayed_variables(recorded_env, snapshot.failure, options)
 
     run = parsed(argv)
-    wanted = demand(machine, run, env)
+    wanted = demand(machine, run, snapshot.engine, env)
     if remote:
         fitted = hardware.on_cluster(argv, wanted, options)
     else:
@@ -108,6 +108,7 @@ def make_plan(
         stall=stall,
         settle=limits.settle_seconds(snapshot, timeout),
         home_read_only=machine.box.home_writable is False,
+        home_on_read_only_mount="Read-only file system" in recording.log,
         refuse_md5=_refused_md5(snapshot, machine),
         md5_error="ValueError" if plain_error else "UnsupportedDigestmodError",
         ulimits=ulimits,
@@ -119,7 +120,7 @@ def make_plan(
         spec=spec,
         image=image,
         mounts=model.mounts,
-        model=ModelSource(model.id, model.commit, weights=False) if model.id else None,
+        model=_model_source(model),
         gpus=fitted.gpus,
         gpu_count=fitted.count,
         gpu_name=fitted.name,
@@ -147,6 +148,11 @@ def make_plan(
         *_imitation_rows(job),
     )
     return Plan(sandbox, model, rows, obstacle=fitted.obstacle)
+
+
+def _model_source(model: Supply) -> ModelSource | None:
+    small, weights = (tuple(f.rfilename for f in files) for files in (model.small, model.weights))
+    return ModelSource(model.id, model.commit, False, small, weights) if model.id else None
 
 
 def _with_dummy_weights(argv: tuple[str, ...], model: Supply) -> tuple[str, ...]:

@@ -34,7 +34,9 @@ def replayed_variables(
             rows.append(Row(f"command.env.{name}", value, None, f"dropped: {obstacle}", gap=gap))
         else:
             env[name] = bind(value)
-    online = _OFFLINE_SWITCHES if "network" in options.allow else ()
+    # A pod needs the guard only because its isolation is unsure, so its engine stays offline.
+    wants_network = "network" in options.allow and options.runtime != "kubernetes"
+    online = _OFFLINE_SWITCHES if wants_network else ()
     env |= {name: value for name, value in OFFLINE_ENV.items() if name not in online}
     env["HF_HUB_CACHE"] = HUB_INSIDE
     for name, chosen in (dict.fromkeys(options.unset) | options.env).items():
@@ -47,7 +49,7 @@ def _obstacle(name: str, value: str) -> str | None:
     if _DEVICE_CHOICE.fullmatch(name):
         return "the sandbox holds only the chosen GPUs"
     if not is_replayed(name):
-        return "it can load code" if loads_code(name) else "it describes the reporter's machine"
+        return "it is not on the allow-list"
     if "\0" in value or has_secret_placeholder(value):
         return "its value cannot be restored"
     return None

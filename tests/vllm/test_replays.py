@@ -1,0 +1,88 @@
+"""Official vLLM wheels, captured and then replayed in real podman."""
+
+import json
+import shutil
+import subprocess
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from tests.support import vllm
+from tests.support.cli import ENVSNAP, envsnap, free_port, shown, wait_until
+from tests.support.kept import SHARED, needs_shared
+from tests.support.reporter import in_podman, result_of
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(1500)]
+
+
+@pytest.fixture
+def podman(base_image, warm_cache):
+    vllm.require_disk(12)
+    return in_podman(base_image)
+
+
+def captured(tmp_path, requirements, *command, env=None):
+    """A bundle from an environment that is deleted afterwards."""
+    bundle, venv = tmp_path / "bundle.zst", tmp_path / "venv"
+    vllm.install(venv, *requirements)
+    program = venv / "bin" / command[0]
+    envsnap("capture", "-o", bundle, "--", program, *command[1:], cwd=tmp_path, env=env)
+    shutil.rmtree(venv)
+    return bundle
+
+
+def test_no_device_on_an_old_release(podman, tmp_path):
+    bundle = captured(tmp_path, vllm.OLD, "vllm", "serve", vllm.MODEL)
+    assert "no-gpu-visible" in [finding["id"] for finding in shown(bundle)["findings"]]
+    result = result_of("replay", bundle, *podman, expect=0)
+    assert "Failed to infer device type" in result["failure"]["message"]
+
+
+def test_max_model_len_on_the_current_release(podman, tmp_path):
+    command = ("vllm", "serve", vllm.MODEL, "--max-model-len", "999999")
+    bundle = captured(tmp_path, vllm.CURRENT, *command, env={"VLLM_TARGET_DEVICE": "cpu"})
+    assert bundle.stat().st_size < 200_000
+    result = result_of("replay", bundle, *podman, expect=0, env={"HF_HOME": str(tmp_path / "hf")})
+    assert "User-specified max_model_len" in result["failure"]["message"]
+    assert not [d for d in result["differences"] if d["field"].startswith("packages.")]
+
+
+def test_the_release_that_removed_a_module(podman, tmp_path):
+    bundle = captured(tmp_path, vllm.OLD, "python", "-c", "import vllm.core.interfaces")
+    result = result_of("bisect", bundle, *podman, "--good", "vllm==0.10.2", expect=0)
+    assert result["culprits"] == [{"field": "packages.vllm", "good": "0.10.2", "bad": "0.11.0"}]
+
+
+@needs_shared
+def test_a_pasted_gpu_report_is_rebuilt_and_inconclusive_without_a_gpu(podman):
+    report = SHARED / "reports/mllama-rtx5090-thread.txt"
+    result = result_of("replay", report, *podman, "--gpus", "none", expect=4)
+    assert result["runs"] == 1 and "RTX 5090" in result["reason"]
+    assert "Failed to infer device type" in result["failure"]["message"]
+
+
+def test_recorded_requests_replay_against_a_rebuilt_server(podman, tmp_path):
+    bundle, port = tmp_path / "bundle.zst", free_port()
+    command = [vllm.serving(), *vllm.SERVE, "--port", str(port)]
+    variables = [f"{name}={value}" for name, value in vllm.SERVING_ENV.items()]
+    capture = [ENVSNAP, "capture", "-o", bundle, "--record-requests", "--", *command]
+
+    def ask(path, body=None):
+        assert server.poll() is None
+        request = urllib.request.Request(f"http://127.0.0.1:{port}/{path}", body)
+        request.add_header("Content-Type", "application/json")
+        with suppress(OSError), urllib.request.urlopen(request) as answer:
+            return answer.read() or True
+        return None
+
+    with subprocess.Popen(["env", *variables, *capture], cwd=tmp_path) as server:
+        try:
+            wait_until(lambda: ask("health"), 900)
+            body = {"model": vllm.MODEL, "prompt": "One, two,", "max_tokens": 4, "temperature": 0}
+            said = json.loads(ask("v1/completions", json.dumps(body).encode()))["choices"][0]
+        finally:
+            server.terminate()
+    assert shown(bundle)["failure"] is None
+    (request,) = result_of("replay", bundle, *podman, expect=1)["requests"]
+    assert json.loads(request["replayed"]["answer"])["choices"][0]["text"] == said["text"]
