@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from envsnap.engines.names import TAKES_SEVERAL, canonical, is_switch
 
 _NEGATIVE = re.compile(r"-\d*\.?\d+")
+_JSON_START = re.compile(r'\s*(?:[{["\d-]|true|false|null)')
 _MAX_KEYS = 32
 
 
@@ -62,6 +63,8 @@ def _flag_at(words: Sequence[str], start: int, engine: str | None) -> Flag:
 
 def json_value(text: str) -> Any:
     """`text` decoded, or itself when it is not JSON."""
+    if not _JSON_START.match(text):
+        return text
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,14 +25,8 @@ _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
 _CORE = ("transformers", "triton", "numpy", "ray", "xformers", "flashinfer", "flashinfer-python")
 
 
-class Material(NamedTuple):
-    outlines: Sequence[Outline]
-    output: Output
-
-
-def assemble(material: Material) -> tuple[Recording, dict[str, str]]:
+def assemble(outlines: Sequence[Outline], output: Output) -> tuple[Recording, dict[str, str]]:
     """The recording, and all the variables that the text sets."""
-    outlines, output = material
     log = output.log
     sentences = [line for outline in outlines for line in outline.prose]
     block, other_blocks = _environment(outlines)
@@ -112,7 +105,9 @@ def _environment(outlines: Sequence[Outline]) -> tuple[Environment, bool]:
         return printed[0], len(printed) > 1
     typed = Environment()
     for block in reversed(blocks):
-        typed.fields |= block.fields
+        typed.fields |= {
+            name: text for name, text in block.fields.items() if re.search(r"\d", text)
+        }
         typed.gpus |= block.gpus
         typed.versions |= block.versions
     return typed, False

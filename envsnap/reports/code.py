@@ -128,27 +128,24 @@ def _call(text: str) -> Call | None:
         engine = "sglang" if found[1].endswith(".Engine") else "vllm"
         call = Call(engine, {}, [])
         positional = zip(("model", "tokenizer"), node.args, strict=False)
-        for name, value in (
-            *positional,
-            *((word.arg or "**", word.value) for word in node.keywords),
-        ):
-            is_name = isinstance(value, ast.Name)
-            source = constants.get(value.id, "...") if isinstance(value, ast.Name) else value
-            known = (
-                literal(source.strip()) if is_name and isinstance(source, str) else _value(value)
-            )
+        named = ((word.arg or "**", word.value) for word in node.keywords)
+        for name, value in (*positional, *named):
+            known = _value(value, constants)
             if known is ...:
                 call.unknown.append(name)
             elif name == "**" and isinstance(known, dict):
                 call.values |= {key: item for key, item in known.items() if isinstance(key, str)}
             else:
                 call.values[name] = known
-        if call.values or call.unknown != ["model"] or "=" in text:
+        if call.values or "=" in text:  # Not a sentence's `LLM(...)`.
             return call
     return None
 
 
-def _value(node: ast.expr) -> object:
+def _value(node: ast.expr, constants: Mapping[str, str]) -> object:
+    """A literal, or a name that the code sets to one; otherwise `...`."""
+    if isinstance(node, ast.Name):
+        return literal(constants.get(node.id, "...").strip())
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError, RecursionError, OverflowError):

@@ -1,4 +1,4 @@
-"""Finds the command in a Compose file or a Kubernetes manifest, or in a pasted part of one."""
+"""Finds the command in a Compose file, a Kubernetes manifest or a Dockerfile, or in part of one."""
 
 import re
 import textwrap
@@ -30,7 +30,7 @@ def _containers(
     containers: list[tuple[dict[str, str], list[int]]] = []
     end = 0
     for at, line in enumerate(lines):
-        found = None if skipped[at] or at < end else _KEY.match(line.text)
+        found = None if skipped[at] or at < end else _KEY.match(_as_yaml(line.text))
         if not found:
             continue
         if not containers or found[2] in containers[-1][0] or at - end > _REACH:
@@ -38,10 +38,20 @@ def _containers(
         depth, end = len(found[1]), at + 1
         while end < min(at + 300, len(lines)) and not skipped[end] and _belongs(lines[end], depth):
             end += 1
-        rows = [" " * depth + line.text[depth:], *(row.text for row in lines[at + 1 : end])]
+        rows = [
+            " " * depth + _as_yaml(line.text)[depth:],
+            *(row.text for row in lines[at + 1 : end]),
+        ]
         containers[-1][0][found[2]] = textwrap.dedent("\n".join(rows))
         containers[-1][1].extend(range(at, end))
     return containers
+
+
+def _as_yaml(text: str) -> str:
+    """A Dockerfile's `CMD [...]` means what Compose's `command: [...]` does."""
+    found = re.match(r"(CMD|ENTRYPOINT) ", text)
+    key = "command" if found and found[1] == "CMD" else "entrypoint"
+    return f"{key}: {text[found.end() :]}" if found else text
 
 
 def _belongs(line: Line, depth: int) -> bool:
@@ -61,18 +71,12 @@ def _command(keys: dict[str, str]) -> Typed | None:
     ]
     if not words:
         return None
-    options = [
-        f"--env={setting}" for setting in _settings(values.get("env") or values.get("environment"))
-    ]
-    if isinstance(size := values.get("shm_size"), str):
-        options.append(f"--shm-size={size}")
-    image = values.get("image")
+    settings = list(_settings(values.get("env") or values.get("environment")))
+    image, size = values.get("image"), values.get("shm_size")
     if not isinstance(image, str) or image.startswith("-"):
-        return (
-            unwrapped(words, {})
-            if "args" in keys or not keys.get("command", "").strip().endswith(words[-1])
-            else None
-        )
+        return unwrapped(words, dict(filter(None, map(shell.assignment, settings))))
+    options = [f"--env={setting}" for setting in settings]
+    options += [f"--shm-size={size}"] if isinstance(size, str) else []
     return unwrapped(["docker", "run", *options, image, *words], {})
 
 

@@ -59,7 +59,7 @@ def reworded(lines: Sequence[Line]) -> tuple[Sequence[Line], Stated]:
         *command.get("variables", ()),
     ]
     typed = "\n".join(command.get("", ()))
-    log = sections.get("Log") or sections.get("End of the log", ())
+    log = sections.get("Log") or sections.get("End of the log", [])
     blocks = (environment, f"$ {typed}".split("\n") if typed else (), log)
     new = [Line(row, 2 * number + 1) for number, rows in enumerate(blocks) for row in rows]
     total = re.search(r"([\d,]{1,7}) in all", " ".join(facts.get("packages", ())))

@@ -19,7 +19,7 @@ _QUOTE = re.compile(r" {0,4}(?:> ?){1,8}")
 _FENCE = re.compile(r"\s{0,16}(`{3,}|~~~~?(?=\w{0,12}\s*$))[ \t]?([\w+-]{0,16}\s*$)?")
 _BLOCK_TAG = re.compile(
     r"</?(?:details|summary|p|div|li|ul|ol|h[1-6]|blockquote|body|html)"
-    r"(?: [^<>]{0,300})?>|<br ?/?>|<!--.{0,2000}?-->",
+    r"(?: [^<>]{0,300})?>|<br ?/?>|<!--[^<>]{0,2000}-->",
     re.IGNORECASE,
 )
 _PRE_TAG = re.compile(r"<pre(?: [^<>]{0,300})?>(?:<code[^<>]{0,300}>)?|(?:</code>)?</pre>")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envsnap.errors import EnvsnapError
 from envsnap.failure.root_cause import root_cause
 from envsnap.model.snapshot import Recording
-from envsnap.reports.assemble import Material, assemble
+from envsnap.reports.assemble import assemble
 from envsnap.reports.outline import Outline, outline_of
 from envsnap.reports.output import Output, join_output
 from envsnap.reports.paste import Line, lines_of
@@ -17,7 +17,8 @@ from envsnap.reports.shapes import is_output
 from envsnap.reports.thread import Post, posts_of
 from envsnap.text import counted
 
-_BUNDLE_LINK = re.compile(r"https?://[^\s()<>\"']{1,300}/files/\d{1,20}/[^\s()<>\"']{1,200}")
+# No character that a shell treats specially: the link is offered as part of a command.
+_ATTACHMENT = re.compile(r"https?://[\w./:-]{1,300}/files/\d{1,20}/[\w.%+-]{0,200}\w", re.ASCII)
 _MAX_POSTS = 200
 
 
@@ -60,12 +61,14 @@ def read_texts(
     logged = {id(line) for line in output.lines}
     every_line = [line for posts in threads for post in posts for line in post.lines]
     unrecorded = "\n".join(line.text for line in every_line if id(line) not in logged)
-    links = list(dict.fromkeys(_BUNDLE_LINK.findall(unrecorded)))[:5]
+    links = list(dict.fromkeys(_ATTACHMENT.findall(unrecorded)))[:5]
     links = [link for link in links if not link.endswith((".png", ".jpg", ".pdf"))]
-    if not _holds_report(outlines, output):
-        output = _unrecognised_log(threads) or _refuse(texts, links)
+    if not (output.failure or any(outline.has_report for outline in outlines)):
+        if (unrecognised := _unrecognised_log(threads)) is None:
+            raise _refusal(texts, links)
+        output = unrecognised
     left_out += [f"an attachment, which was not fetched: {link}" for link in links]
-    recording, environ = assemble(Material(outlines, output))
+    recording, environ = assemble(outlines, output)
     report = recording.snapshot.report
     assert report is not None
     report = replace(report, date=date, url=url, left_out=(*report.left_out, *left_out))
@@ -91,10 +94,6 @@ def _comments(posts: Sequence[Post]) -> int:
     return sum(post.signed or any(is_output(line.text) for line in post.lines) for post in posts)
 
 
-def _holds_report(outlines: Sequence[Outline], output: Output) -> bool:
-    return bool(output.failure) or any(outline.has_report for outline in outlines)
-
-
 def _unrecognised_log(threads: Sequence[Sequence[Post]]) -> Output | None:
     """Output of no known shape is still a log if it shows a failure."""
     lines = [line for posts in threads for line in posts[0].lines]
@@ -103,11 +102,11 @@ def _unrecognised_log(threads: Sequence[Sequence[Post]]) -> Output | None:
     return Output(text, lines, failure, None) if failure else None
 
 
-def _refuse(texts: Sequence[str], links: Sequence[str]) -> Output:
+def _refusal(texts: Sequence[str], links: Sequence[str]) -> NoReport:
     what = "no report was found in the text: it has no environment, package list, command or log"
     if not any(text.strip() for text in texts):
         what = "no report was found: the input is empty"
     advice = "Give a bundle, the output of `collect_env`, a log, or the text of an issue."
     if links:
         advice = f"It links to an attachment, which was not fetched. Try: envsnap show {links[0]}"
-    raise NoReport(what, advice)
+    return NoReport(what, advice)

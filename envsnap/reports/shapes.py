@@ -33,7 +33,7 @@ _HEADINGS = (
     "your current environment|describe the bug|model input dumps|before submitting a new issue"
     "|how would you like to use vllm|how you are installing vllm|steps to reproduce|to reproduce"
     "|reproduction|expected behaviou?r|actual behaviou?r|additional context|environment|versions"
-    "|system info|checklist|description|no response|useful links|error logs?|run log|logs?"
+    "|system info|checklist|description|activity|no response|useful links|error logs?|run log|logs?"
 )
 _HEADING = re.compile(rf"(?i)#{{2,6}} \S|[^\w\[]{{0,8}}(?:{_HEADINGS})[\s.…:：*]{{0,6}}$")
 _PERSON = re.compile(

@@ -24,13 +24,13 @@ from envsnap.engines.edit import with_flag, with_model, without_flag
         ("vllm serve m -cc.a=1 -cc.b=2", "-cc.a", "3", "-cc.a 3 -cc.b=2"),
         ("vllm serve m", "seed", "--help", "--seed=--help"),
         ("python run.py --batch_size 1", "batch-size", "2", "--batch_size 2"),
-        ("docker run -p 1 vllm/vllm-openai --port 1", "port", "2", "vllm/vllm-openai --port 2"),
+        ("docker run -p 1 vllm/vllm-openai --port 1", "port", "2", "--port 2"),
     ],
 )
 def test_with_flag(before, name, value, after):
-    edited = shlex.join(with_flag(shlex.split(before), name, value))
-    assert edited.endswith(after)
-    assert edited.count(" -") <= after.count("-") + before.count("-p ")
+    words = shlex.split(before)
+    program = words[: max(map(words.index, {"m", "run.py", "vllm/vllm-openai"} & {*words})) + 1]
+    assert with_flag(words, name, value) == (*program, *shlex.split(after))
 
 
 def test_without_flag():

@@ -38,7 +38,7 @@ def test_exports_prefixes_and_pipes():
         "Command: vllm serve acme/Wren-7B --port 8001",
         "ExecStart=/opt/env/bin/vllm serve acme/Wren-7B --port 8001",
         "nohup vllm serve acme/Wren-7B --port 8001 > out.log 2>&1 &",
-        "cd /w && source env/bin/activate && uv run --with vllm vllm serve acme/Wren-7B --port 8001",
+        "cd /w && source e/activate && uv run --with vllm vllm serve acme/Wren-7B --port 8001",
         "srun -N 1 --gres=gpu:1 vllm serve acme/Wren-7B --port 8001",
         "vllm serve acme/Wren-7B \\ --port 8001",
         "vllm serve acme/Wren-7B\n  --port 8001",
@@ -58,11 +58,12 @@ def test_exports_prefixes_and_pipes():
         "vllm bench serve --model x/y\nvllm serve acme/Wren-7B --port 8001\npython client.py",
         "bash -c 'sleep 1; vllm serve acme/Wren-7B --port 8001'",
         "docker run --rm -it --gpus all vllm/vllm-openai:v0.12.0 acme/Wren-7B --port 8001",
-        "docker run --entrypoint bash img -c 'pip install x && vllm serve acme/Wren-7B --port 8001'",
+        "docker run --entrypoint sh img -c 'pip install x; vllm serve acme/Wren-7B --port 8001'",
         "image: vllm/vllm-openai:latest\ncommand: >\n  acme/Wren-7B\n  --port 8001\n",
-        '- name: a\n  command: ["vllm", "serve"]\n  args:\n  - acme/Wren-7B\n  - --port\n  - "8001"',
+        '- command: ["vllm", "serve"]\n  args:\n  - acme/Wren-7B\n  - --port\n  - "8001"',
         'command: ["/bin/sh", "-c"]\nargs: [\n  "vllm serve acme/Wren-7B --port 8001"\n]',
         "command:\n  - sh\n  - -c\n  - |\n    vllm serve acme/Wren-7B \\\n      --port 8001\n",
+        'ENTRYPOINT ["vllm", "serve"]\nCMD ["acme/Wren-7B", "--port", "8001"]',
         "run.sh: line 3:   77 Killed    vllm serve acme/Wren-7B --port 8001",
     ],
 )
@@ -131,7 +132,7 @@ def test_what_cannot_be_filled_is_missing():
 def test_non_default_args_alone():
     snapshot = snapshot_of(
         ARGS_LINE + "{'model_tag': 'a/b', 'api_key': ['***'], 'enable_prefix_caching': False, "
-        "'limit_mm_per_prompt': {'image': 2}, 'compilation_config': CompilationConfig(level=3, a=[1])}"
+        "'limit_mm_per_prompt': {'image': 2}, 'compilation_config': Config(level=3, a=[1])}"
     )
     flags = ("--no-enable-prefix-caching", "--limit-mm-per-prompt", '{"image": 2}')
     assert snapshot.command.argv == ("vllm", "serve", "a/b", *flags)
@@ -182,8 +183,10 @@ def test_a_whole_script_is_kept_as_it_is():
 def test_a_fragment_becomes_a_script_of_its_call():
     recording = read_report(
         [
-            'ModelRegistry.register_model("WrenForCausalLM", Wren)\n\nthen:\n\nself.llm = vllm.LLM(\n'
-            '    model="/m/wren",  # local (for now)\n    seed=args.seed,\n    limits={"image": 3},\n)\n'
+            'ModelRegistry.register_model("WrenForCausalLM", Wren)\n\nthen:\n\n'
+            "self.llm = vllm.LLM(\n"
+            '    model="/m/wren",  # local (for now)\n'
+            '    seed=args.seed,\n    limits={"image": 3},\n)\n'
         ]
     )
     assert "model='/m/wren',\n        limits={'image': 3},\n    )" in script_of(recording)

@@ -118,7 +118,8 @@ def test_sglang_check_env():
         "Python: 3.10.14 (main) [GCC 9.4.0]\nCUDA available: True\nGPU 0,1: NVIDIA L40S\n"
         "GPU 0,1 Compute Capability: 8.9\nNVCC: Cuda compilation tools, release 12.4, V12.4.131\n"
         "CUDA Driver Version: 550.54.15\nPyTorch: 2.5.1+cu124\nsglang: 0.4.2\nvllm: 0.6.4.post1\n"
-        f"decord: Module Not Found\nhf_transfer: 0.1.9\nNVIDIA Topology: \n{MATRIX}\nulimit soft: 1024\n"
+        "decord: Module Not Found\nhf_transfer: 0.1.9\n"
+        f"NVIDIA Topology: \n{MATRIX}\nulimit soft: 1024\n"
     )
     snapshot = read_report([text]).snapshot
     assert (snapshot.engine.name, snapshot.engine.version) == ("sglang", "0.4.2")

@@ -116,6 +116,12 @@ def test_text_without_a_report_is_refused(text):
         read_report([text])
 
 
+def test_m6_a_link_that_is_offered_as_a_command_has_no_shell_syntax():
+    with pytest.raises(NoReport) as caught:
+        read_report(["See https://example.org/files/1/a.zip;`x`$Y|z please.\n"])
+    assert caught.value.advice.endswith("envsnap show https://example.org/files/1/a.zip")
+
+
 PIECES = [
     *ISSUE.split("\n"),
     "'",
