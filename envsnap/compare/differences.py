@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from envsnap.compare.facts import Facts, library_facts, machine_facts, run_facts
 from envsnap.compare.suspicion import Clues, clues, suspicion
-from envsnap.engines.command import parse_command
 from envsnap.model.finding import Difference
 from envsnap.model.snapshot import Snapshot
 
@@ -32,8 +31,9 @@ def differences(a: Snapshot, b: Snapshot) -> tuple[Difference, ...]:
         found += [Difference("nodes", *sizes)] if sizes[0] != sizes[1] else []
     evidence = clues((a, b))
     ordered = ranked(found, evidence)
+    shared = set(found)
     for index, (one, other) in enumerate(zip(a.machines[1:], b.machines[1:], strict=False), 1):
-        own = (d for d in unequal(machine_facts(one), machine_facts(other)) if d not in found)
+        own = (d for d in unequal(machine_facts(one), machine_facts(other)) if d not in shared)
         ordered += [replace(d, field=f"machines.{index}.{d.field}") for d in ranked(own, evidence)]
     return tuple(ordered)
 
@@ -89,6 +89,8 @@ def _unknown_to(side: Facts, other: Facts) -> tuple[str, ...]:
 
 def _commands(a: Snapshot, b: Snapshot) -> Iterator[Difference]:
     """Two engine commands are compared by their arguments; any others word by word."""
+    from envsnap.engines.command import parse_command  # `show` needs this module, but not that.
+
     commands = a.command.argv, b.command.argv
     if not all(commands) or "command.argv" in a.inferred | b.inferred:
         return

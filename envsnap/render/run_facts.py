@@ -1,5 +1,6 @@
 """What was run and how it ended, the requests that it got, and what is not known."""
 
+import re
 import shlex
 
 from envsnap.model.run import Command, Request
@@ -31,10 +32,12 @@ def command_section(snapshot: Snapshot) -> Section:
     if checkpoint:
         revision = checkpoint.revision and f"revision {checkpoint.revision[:12]}"
         model = joined(checkpoint.id, revision, *checkpoint.architectures[:2], checkpoint.dtype)
-    arguments = [
+    typed = {re.split("[=.]", word.lstrip("-"))[0].replace("_", "-") for word in command.argv}
+    typed |= set(command.argv)
+    arguments = [  # Those from a config file or the log.
         one_line(f"{name}={value}")
         for name, value in snapshot.engine.arguments.items()
-        if not any(name in word.replace("_", "-") or word == value for word in command.argv[:200])
+        if not typed & {name, value, f"no-{name}"}
     ]
     peak = command.peak_memory_bytes
     lines = [

@@ -1,6 +1,8 @@
 """A recording on a terminal."""
 
-from collections.abc import Iterable, Sequence
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 
 from envsnap.diagnose.findings import diagnose
 from envsnap.model.snapshot import Recording
@@ -28,6 +30,7 @@ _STYLES: dict[Tone, str] = {
 }
 # Only titles start a line, so recorded text cannot pass for one.
 _INDENT = "  "
+_WIDEST = 120
 _DRAWN_IN_ASCII = str.maketrans(BARS + "│●○…", "_.-=+*#@|+-~")
 
 
@@ -63,24 +66,29 @@ def summary_lines(recording: Recording) -> list[str]:
 
 def print_sections(sections: Iterable[Section], *, stderr: bool = False) -> None:
     """Print those that have lines."""
+    stream = sys.stderr if stderr else sys.stdout
+    in_ascii = not (stream.encoding or "utf-8").lower().startswith("utf")
+    if not (stream.isatty() or os.environ.get("FORCE_COLOR")):  # Spares rich's import.
+        stream.write("".join(text for text, _ in _pieces(sections, None, in_ascii)))
+        return
     from rich.segment import Segment, Segments
     from rich.style import Style
 
     from envsnap.render.console import console
 
     out = console(stderr=stderr)
-    styles = {tone: Style.parse(style) for tone, style in _STYLES.items()}
-    title_style, label_style = Style(bold=True), Style(color="cyan")
-    ascii_only = out.options.ascii_only
-    segments: list[Segment] = []
-    for section in sections:
-        if not section.lines:
-            continue
-        segments += [Segment.line()] if segments else []
-        segments += [Segment(one_line(section.title), title_style), Segment.line()]
-        for line in laid_out(section.lines, min(out.width, 120) - 4 if out.is_terminal else None):
-            if line.label or line.text:
-                segments += [Segment(_INDENT), Segment(line.label, label_style)]
-            text = line.text.translate(_DRAWN_IN_ASCII) if ascii_only else line.text
-            segments += [Segment(text, styles[line.tone]), Segment.line()]
-    out.print(Segments(segments), crop=False, end="")
+    pieces = _pieces(sections, min(out.width, _WIDEST) - 2 * len(_INDENT), in_ascii)
+    out.print(Segments(Segment(text, Style.parse(style)) for text, style in pieces), crop=False)
+
+
+def _pieces(
+    sections: Iterable[Section], width: int | None, in_ascii: bool
+) -> Iterator[tuple[str, str]]:
+    """Each with its style."""
+    for index, section in enumerate(section for section in sections if section.lines):
+        yield from [("\n" if index else "", ""), (one_line(section.title), "bold"), ("\n", "")]
+        for line in laid_out(section.lines, width):
+            text = line.text.translate(_DRAWN_IN_ASCII) if in_ascii else line.text
+            if line.label or text:
+                yield from [(_INDENT, ""), (line.label, "cyan"), (text, _STYLES[line.tone])]
+            yield "\n", ""
