@@ -3,9 +3,14 @@
 from msgspec.structs import replace
 
 from envsnap.capture.options import CaptureOptions
+from envsnap.failure.lines import plain
+from envsnap.failure.root_cause import find_candidates
+from envsnap.model.failure import Stack, Thread
 from envsnap.model.snapshot import Recording
 from envsnap.supervise.supervisor import Ended
 from envsnap.text import counted
+
+_LAST_WORDS_BYTES = 2**16
 
 
 def supersedes(recording: Recording, ended: Ended) -> bool:
@@ -32,6 +37,17 @@ def with_earlier_hang(recording: Recording, hang: Recording) -> Recording:
         inferred=then.inferred | {"failure": f"{when}; the command ended later."},
     )
     return replace(recording, snapshot=snapshot)
+
+
+def with_interrupted_stack(ended: Ended, log: bytes, pid: int) -> Ended:
+    """A Ctrl-C that came before the stacks were read still left the main thread's traceback."""
+    if ended.ending != "interrupted" or any(stack.threads for stack in ended.stacks):
+        return ended
+    for candidate in find_candidates(plain(log[-_LAST_WORDS_BYTES:].decode(errors="replace"))):
+        if candidate.failure.exception == "KeyboardInterrupt" and candidate.failure.frames:
+            thread = Thread("MainThread", candidate.failure.frames)
+            return ended._replace(stacks=(Stack(pid, "main", threads=(thread,)),))
+    return ended
 
 
 def unavailable_after(ended: Ended, traffic_problem: str | None) -> dict[str, str]:

@@ -82,7 +82,7 @@ class ProgramWatch:
         """None if it is not Python, or not yet."""
         argv = arguments_of(pid)
         python = python_of_process(pid) if argv != arguments_of(os.getpid()) else None
-        if not python or not argv:
+        if not python or not argv or argv != arguments_of(pid):  # It is starting, or ending.
             return None
         rank = _rank(argv)
         if rank > _GUESS and rank >= self._rank and (rank >= _ENGINE or not inherited):

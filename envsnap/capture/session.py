@@ -147,6 +147,7 @@ class Session:
             self._recorder.traffic() if self._recorder else Traffic()
         )
         log, dropped = self._child.pump.log()
+        ended = endings.with_interrupted_stack(ended, log, self._child.pid)
         program, machine, included = observer.findings()
         for path in start.include:
             included.add_wanted(path)

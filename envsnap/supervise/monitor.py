@@ -21,7 +21,7 @@ _GROWTH_BYTES = 2**21
 _FIRST_GLANCE_SECONDS = 0.6
 _GLANCE_BACKOFF = 4
 _GLANCE_SHARE, _GLANCE_ALLOWANCE = 0.003, 3.0  # Of the run's time; and seconds to begin with.
-_STILL_VALID_SECONDS = 1.0  # The output that ends a silence may be the answer to the Ctrl-C.
+_STILL_VALID_SECONDS = 0.3  # The output that ends a silence may be the answer to the Ctrl-C.
 
 
 class Look(NamedTuple):
@@ -67,7 +67,7 @@ class Monitor:
                 with self._reading:
                     if not self._stopping.is_set():
                         on_stall(self.stacks(native=True))
-            else:
+            elif not (stalled and self.last_look):
                 self._glance(stalled or waiting > 0)
 
     def stop(self) -> None:

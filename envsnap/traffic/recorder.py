@@ -36,9 +36,11 @@ class Recorder:
 
     def __init__(self, argv: Sequence[str], invocation: Invocation) -> None:
         port = _recordable_port(argv, invocation)
-        with socket.socket() as spare:
-            spare.bind(("", 0))
-            self.server_port: int = spare.getsockname()[1]
+        self.server_port = port
+        while self.server_port == port:
+            with socket.socket() as spare:
+                spare.bind(("", 0))
+                self.server_port = spare.getsockname()[1]
         self.argv = with_flag(argv, "port", str(self.server_port))
         self._lock = threading.Lock()
         self._proxy = subprocess.Popen(

@@ -1,10 +1,13 @@
 import os
 import signal
+import subprocess
 import sys
 
 import psutil
 
+from envsnap.capture.endings import with_interrupted_stack
 from envsnap.portable.server import is_healthy
+from envsnap.supervise.supervisor import Ended
 from tests.support import toy_server
 from tests.support.capturing import ask_and_leave, is_alive, python
 from tests.support.cli import free_port, wait_until
@@ -60,7 +63,7 @@ def test_a_frozen_server_is_a_hang(serve):
 
 
 def test_a_script_that_goes_on_keeps_its_hang_and_gains_its_end(capture):
-    run = capture(python(BLOCKED + "    print('went on')"), "--stall", 1, stdin=-1)
+    run = capture(python(BLOCKED + "    print('went on')"), "--stall", 1, stdin=subprocess.PIPE)
     run.stuck_in("blocked")
     assert is_alive(int(run.stdout))
     run.process.stdin.close()
@@ -70,7 +73,9 @@ def test_a_script_that_goes_on_keeps_its_hang_and_gains_its_end(capture):
 
 
 def test_an_error_after_a_stall_takes_its_place(capture):
-    run = capture(python(BLOCKED + "    raise KeyError('late')"), "--stall", 1, stdin=-1)
+    run = capture(
+        python(BLOCKED + "    raise KeyError('late')"), "--stall", 1, stdin=subprocess.PIPE
+    )
     run.stuck_in("blocked")
     run.process.stdin.close()
     assert run.ended(1).snapshot.failure.exception == "KeyError"
@@ -83,10 +88,17 @@ def test_the_time_limit_ends_a_stalled_command(capture):
 
 
 def test_an_interrupt_takes_the_stacks_first(capture):
-    run = capture(python(BLOCKED), stdin=-1)
+    run = capture(python(BLOCKED), stdin=subprocess.PIPE)
     run.wait_for(b"\n")
     wait_until(lambda: psutil.Process(int(run.stdout)).status() == "sleeping")
     os.kill(run.pid, signal.SIGINT)
     [stack] = run.ended(-signal.SIGINT).snapshot.stacks
     run.process.stdin.close()
     assert stack.threads[0].frames[-1].function == "blocked"
+
+
+def test_a_ctrl_c_that_came_first_still_leaves_the_main_threads_stack():
+    code = "def blocked(): raise KeyboardInterrupt\nblocked()"
+    log = subprocess.run(python(code), capture_output=True).stderr
+    [stack] = with_interrupted_stack(Ended("interrupted"), log, pid=7).stacks
+    assert [frame.function for frame in stack.threads[0].frames] == ["<module>", "blocked"]

@@ -36,7 +36,9 @@ def test_r13_joined_streams_keep_their_order(capture):
 def test_r13_environment_is_the_users_even_in_the_c_locale(capture):
     odd = {"LANG": "C", "LC_ALL": None, "LC_CTYPE": None, "VLLM_ODD": os.fsdecode(b"caf\xe9")}
     unwrapped = {k: v for k, v in (os.environ | odd).items() if v is not None}
-    run = capture(["env", "-0", os.fsdecode(b"ARG=\xff")], env=odd).ended(0)
+    run = capture(["env", "-0", os.fsdecode(b"ARG=\xff")], env=odd, before=[sys.executable]).ended(
+        0
+    )
     seen = split_environ(run.stdout)
     assert seen.pop("ARG") == os.fsdecode(b"\xff")
     assert seen.pop("ENVSNAP_CACHE_DIR") != unwrapped.pop("ENVSNAP_CACHE_DIR")
@@ -54,7 +56,7 @@ def test_r13_descriptors_and_dispositions_are_inherited(capture, tmp_path):
         with open(tmp_path / "extra", "w") as extra:
             options = {"pass_fds": [extra.fileno()], "preexec_fn": prepare}
             unwrapped = subprocess.check_output(command, stdin=subprocess.DEVNULL, **options)
-            assert capture(command, **options).ended(0).stdout == unwrapped
+            assert capture(command, before=[sys.executable], **options).ended(0).stdout == unwrapped
 
 
 def test_a_closed_stdout_stays_closed(capture):
@@ -124,7 +126,7 @@ def test_r13_a_terminal_is_a_terminal(capture):
     screen = bytearray()
     resize(31, 111)
     code = """
-        import os, signal, time
+        import os, select, signal, time
         signal.signal(signal.SIGINT, lambda *_: os.write(1, b"<int>"))
         print("tty %s %s" % ([os.isatty(n) for n in range(3)], os.get_terminal_size(1).columns))
         while os.get_terminal_size(2).columns != 77:
@@ -132,7 +134,8 @@ def test_r13_a_terminal_is_a_terminal(capture):
         print("resized")
         signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b"<usr1>"))
         print("got " + input())
-        input()
+        while not select.select([0], [], [], 0.05)[0]:
+            pass
     """
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), inside)
     run = capture(python(code), preexec_fn=take_terminal, **streams)
