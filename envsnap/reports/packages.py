@@ -23,6 +23,8 @@ _HEADER = re.compile(r"Package\s{1,200}Version|#\s{1,4}Name\s{1,200}Version|# pa
 _WHEEL = re.compile(rf"/[\w.]{{1,100}}-{_VERSION}-[^/]{{1,200}}\.whl")
 # One of these makes even a single line a list, as after `pip list | grep vllm`.
 _TELLING = ("vllm", "sglang", "torch", "transformers")
+# `python -V` and its like print a line of the same shape.
+_NO_PACKAGES = ("python", "cuda", "ubuntu", "driver", "version")
 _MAX_PACKAGES = 5000
 
 
@@ -147,7 +149,7 @@ def _read_row(row: str, previous: str, headed: bool, found: Listing) -> None:
         name, version, third, fourth = columns.groups()
         is_path = third and re.match(r"/|[A-Z]:\\", fourth or third)
         if not third or is_path or third.isdigit():
-            if headed or name.lower() not in ("python", "cuda", "ubuntu", "driver", "version"):
+            if name.lower() not in _NO_PACKAGES:
                 found.add(name, version, "editable" if is_path else None)
                 found.kinds.append("pip list")
         elif headed or re.search(r"_\d|<pip>", third):

@@ -128,6 +128,7 @@ def test_m4_yaml_is_data_and_bounded(tmp_path):
         "vllm serve a/b --api-key ONE TWO --port 1",
         "vllm serve a/b --api_key=ONE --hf_token TWO",
         "vllm serve a/b --api-k ONE TWO",
+        "vllm serve a/b --api ONE TWO",
         "vllm serve a/b --api-key ONE --hf-t=TWO",
         """vllm serve a/b --x '{"a": [{"apiKey": "ONE"}], "aws_secret_access_key": "TWO"}'""",
         "vllm serve a/b --x.y.password ONE --x.auth_token=TWO",

@@ -165,6 +165,11 @@ def test_a_package_without_a_version_is_named_and_not_guessed():
     assert "plug-in (commit 0123abc)" in machine.inferred["packages"]
 
 
+def test_pythons_version_above_a_list_is_no_package():
+    machine = machine_of("Python 3.11.9\nPackage Version\n------- -----\nnumpy   1.24.0\n")
+    assert (machine.python.version, len(machine.packages)) == ("3.11.9", 1)
+
+
 def test_what_only_looks_like_a_list_is_none():
     assert versions(f"pip install ray==2.1\nx == 1\nStep 2.1\nFigure 3.2\n\n{LOG}") == {
         "vllm": "0.10.0"
