@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +22,9 @@ _SERVICES = {
     "TORCH_INDEX": "https://download.pytorch.org/whl",
     "VLLM_INDEX": "https://wheels.vllm.ai",
     "FLASHINFER_INDEX": "https://flashinfer.ai/whl",
+    "REGISTRY": "https://registry-1.docker.io",
 }
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class FetchError(EnvsnapError):
@@ -66,7 +69,8 @@ def request(
         for name, value in (headers or {}).items():
             secret = name.lower() == "authorization"
             (asked.add_unredirected_header if secret else asked.add_header)(name, value)
-        context = _tls(ca_file or os.environ.get("REQUESTS_CA_BUNDLE"))
+        with _ONE_AT_A_TIME:  # Or each of many threads would load the certificates.
+            context = _tls(ca_file or os.environ.get("REQUESTS_CA_BUNDLE"))
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else None),
             urllib.request.HTTPSHandler(context=context),

@@ -5,7 +5,7 @@ import pytest
 pytest_plugins = ["tests.support.containers", "tests.support.index", "tests.support.reporter"]
 
 NOWHERE = "http://127.0.0.1:9"
-SERVICES = ("GITHUB", "GITHUB_API", "TORCH_INDEX", "VLLM_INDEX", "FLASHINFER_INDEX")
+SERVICES = ("GITHUB", "GITHUB_API", "TORCH_INDEX", "VLLM_INDEX", "FLASHINFER_INDEX", "REGISTRY")
 # What changes a program's output from one terminal or CI to the next.
 AMBIENT = ("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "COLORTERM", "PYTHONUNBUFFERED")
 CREDENTIALS = ("GITHUB_TOKEN", "GH_TOKEN", "HF_TOKEN")
