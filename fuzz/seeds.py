@@ -23,7 +23,8 @@ LOGS = (
         f"\x1b[1;36m(Worker_TP0 pid=7)\x1b[0;0m ERROR 01-02 03:04:05 [core.py:1] {line}\n"
         for line in _TRACEBACK.splitlines()
     ),
-    "  + Exception Group Traceback (most recent call last):\n  | ExceptionGroup: two (1 sub-exception)"
+    "  + Exception Group Traceback (most recent call last):\n"
+    "  | ExceptionGroup: two (1 sub-exception)"
     "\n  +-+---------------- 1 ----------------\n    | KeyError: 'a'\n",
     "Fatal Python error: Segmentation fault\n\nCurrent thread 0x00007f (most recent call first):\n"
     '  File "a.py", line 1 in f\n',

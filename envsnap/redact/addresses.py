@@ -39,6 +39,11 @@ def find_addresses(page: Page, versions: set[str]) -> Iterator[Span]:
     yield from _hardware(page)
 
 
+def pinned_versions(page: Page) -> Iterator[str]:
+    """Four numbers that follow `==` once are a version elsewhere too."""
+    return (found[1] for found in page.find(r"==(\d{1,3}(?:\.\d{1,3}){3})"))
+
+
 def find_mail_addresses(page: Page, others: Iterable[Span]) -> Iterator[Span]:
     """`others` tells them from the password and host of a URL."""
     ends = {span.end for span in others}
@@ -100,6 +105,8 @@ def _hardware(page: Page) -> Iterator[Span]:
             is_time = separator == "-" and digits.isdigit()
             if page.starts_word(start) and digits.strip("0f") and not is_time:
                 yield Span(start, found.end(), "MAC address", "MAC", digits)
+    for found in page.find(r"x(?<=(?:en|wl|ww)x)([0-9a-f]{12})(?![0-9a-z])"):  # Interface names
+        yield Span(*found.span(1), "MAC address", "MAC", found[1])
     for lead in ("gpu-", "mig-", r"uuid[\"']? {0,40}[:=] ?[\"']?"):
         for found in page.find(lead + _UUID, lead[:4]):
             if "-" in found[1] or page.text[found.start()].isupper():

@@ -15,7 +15,8 @@ _WINDOW = 8  # The shortest piece that is noticed anywhere. It always holds an a
 _BLOCK = 4
 _SHORTEST = 4
 _MOST_SHORT = 200  # Each short one costs a pass over the text.
-_MOST_WINDOWS = 400_000
+_MOST_WINDOWS = 400_000  # Past it, secrets are sought only as they are written.
+_MOST_CUTS = 1000
 _MOST_ALIKE = 50  # Spellings that share a piece, and are still told apart.
 _CUT = r"\n?\[envsnap: [\d,]{1,30} bytes left out\]\n?"
 _BREAK_REACH = 200  # How far the rest of a wrapped or interrupted secret may lie.
@@ -71,7 +72,7 @@ class KnownSecrets:
                 if len(self._short) < _MOST_SHORT:
                     self._short.update(dict.fromkeys(spellings(value), value))
                 forms = set(_encodings(value))
-            elif len(self._windows) < _MOST_WINDOWS:
+            elif len(self._windows) + 20 * len(value) < _MOST_WINDOWS:
                 forms = {*spellings(value), *_encodings(value)}
             else:
                 forms = {value}
@@ -97,7 +98,7 @@ class KnownSecrets:
             yield from self._short_ones(page)
         for start, end, forms in self._covered(page.text):
             yield from self._in_stretch(page, start, end, forms)
-        for cut in page.find(_CUT, "[envsnap: "):
+        for cut in itertools.islice(page.find(_CUT, "[envsnap: "), _MOST_CUTS):
             yield from self._at_cut(page, *cut.span())
 
     def _span(self, start: int, end: int, value: str) -> Span:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from envsnap.redact.addresses import find_addresses, find_mail_addresses
+from envsnap.redact.addresses import find_addresses, find_mail_addresses, pinned_versions
 from envsnap.redact.commands import basic_password, find_in_commands
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import KnownSecrets, spellings
@@ -54,6 +54,7 @@ class Scrubber:
         sheet.spans += self.learn_secrets(page)
         if page.style != "names":
             self.people.learn(page)
+            self.versions.update(pinned_versions(page))
 
     def prepare(self, sheets: Sequence[Sheet]) -> None:
         self.known.prepare(self.vocabulary)

@@ -30,7 +30,7 @@ KINDS = [
 def ssh_keygen_accepts(key, folder):
     (folder / "allowed").write_text(f'me namespaces="envsnap" {key.signer.public_key}\n')
     (folder / "sig").write_bytes(key.sign(MESSAGE))
-    command = "-Y verify -f allowed -I me -n envsnap -s sig".split()
+    command = ["-Y", "verify", "-f", "allowed", "-I", "me", "-n", "envsnap", "-s", "sig"]
     done = subprocess.run(
         [program("ssh-keygen"), *command], input=MESSAGE, cwd=folder, capture_output=True
     )

@@ -106,7 +106,8 @@ def test_r10_a_bad_output_is_refused_beforehand(name):
     assert sorted(os.listdir()) == ["link", "taken"]
 
 
-def test_a_full_disk_leaves_no_file_and_keeps_the_summary():
+def test_a_full_disk_leaves_no_file_and_keeps_the_summary(monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # The limit would cut .pyc files short.
     key = load_key()
     limit = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limit[1]))

@@ -12,17 +12,20 @@ import zstandard
 
 from envsnap.bundle import documents, limits
 from envsnap.bundle.errors import BundleError
-from envsnap.bundle.keys import throwaway_key
 from envsnap.bundle.manifest import SNAPSHOT, manifest_of
 from envsnap.bundle.read import is_bundle, read_bundle
 from envsnap.bundle.wrappers import zip_form
 from envsnap.bundle.write import write_bundle
 from envsnap.model.run import Command
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
-from tests.support.bundles import MINIMAL, member, packed, signed, tar_of
+from tests.support.bundles import MINIMAL, fixed_key, member, packed, signed, tar_of
 
 RECORDING = Recording(Snapshot("capture", command=Command(("true",))), {LOG_MEMBER: b"hello\n"})
-FORMS = {"zst": bytes, "zip": lambda data: zip_form(data, "# Summary"), "gz": gzip.compress}
+FORMS = {
+    "zst": bytes,
+    "zip": lambda data: zip_form(data, "# Summary"),
+    "gz": lambda data: gzip.compress(data, mtime=0),
+}
 WITH_LOG = MINIMAL | {LOG_MEMBER: b"hello"}
 
 
@@ -42,7 +45,7 @@ def zipped(entries, method=zipfile.ZIP_DEFLATED):
 
 @pytest.fixture(params=FORMS)
 def data(request):
-    return FORMS[request.param](write_bundle(RECORDING, throwaway_key()))
+    return FORMS[request.param](write_bundle(RECORDING, fixed_key()))
 
 
 def test_each_form_is_recognised_and_opens(data):

@@ -7,11 +7,11 @@ import string
 ALNUM = string.ascii_letters + string.digits
 UPPER = string.ascii_uppercase + string.digits
 HEX = "0123456789abcdef"
-_random = random.Random(8)
+CHANCE = random.Random(8)
 
 
 def draw(size, alphabet=ALNUM):
-    return "".join(_random.choices(alphabet, k=size))
+    return "".join(CHANCE.choices(alphabet, k=size))
 
 
 def b64(text):

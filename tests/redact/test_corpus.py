@@ -1,6 +1,7 @@
 """Redaction, measured both ways."""
 
 import json
+import random
 
 import pytest
 
@@ -61,3 +62,20 @@ def test_r3_private_keys_go_and_line_numbers_stay(written, label):
 def test_the_password_inside_a_basic_header_is_learnt():
     redacted = Redactor().text(f"Authorization: Basic {b64('me:opens3same')}\ntried opens3same")
     assert "opens3same" not in redacted
+
+
+def test_redacting_any_mixture_twice_changes_nothing():
+    chance = random.Random(3)
+    identity = Identity(user="quillon", host="anvil-7", home="/home/quillon")
+    personal = ["quillon", "anvil-7", "/home/quillon/x", "10.4.5.6:80", "prompt: 'a'", "a@b.org"]
+    for _ in range(300):
+        parts = [chance.choice(SECRETS)[0], chance.choice(HARMLESS), *chance.sample(personal, 2)]
+        chance.shuffle(parts)
+        once = Redactor(identity=identity).text(chance.choice([" ", "\n", ", "]).join(parts))
+        assert Redactor(identity=identity).text(once) == once
+
+
+@pytest.mark.parametrize("unit", ["token", "://a:", "a@", "eyJ", "1.", "aa:", "\x1b]", "\\", "sk-"])
+def test_one_huge_line_does_not_stall_redaction(unit):
+    """A pattern that was quadratic would need hours for this, and meet the suite's time limit."""
+    assert Redactor().text(unit * (400_000 // len(unit)) + "\nend").endswith("\nend")

@@ -158,7 +158,8 @@ def test_r7_personal_details_get_consistent_typed_placeholders():
         ),
     )
     log = (
-        "quillon on anvil-7.lab.example.org, /tmp/torchinductor_quillon /home/quillon/x /home/bo/y\n"
+        "quillon on anvil-7.lab.example.org, /tmp/torchinductor_quillon /home/quillon/x"
+        " /home/bo/y\n"
         f"tcp://10.4.5.7:29500 from 10.4.5.6 {uuid} [2001:db8::7]:80 ::ffff:10.4.5.6\n"
         "Serial Number : 1652123456789, write to q.ill@example.org"
     )
@@ -176,6 +177,16 @@ def test_r7_personal_details_get_consistent_typed_placeholders():
     assert machine.nics[0].addresses == ("REDACTED_IP_1", "REDACTED_IPV6_1", "REDACTED_MAC_1")
     assert machine.gpu.devices[0].uuid == result.snapshot.command.env["CUDA_VISIBLE_DEVICES"]
     assert result.snapshot.redactions["IP address"] == 4
+
+
+def test_r7_an_interface_named_after_its_mac():
+    text = Redactor().text("enx0800274e66a1 has 08:00:27:4E:66:A1")
+    assert text == "enxREDACTED_MAC_1 has REDACTED_MAC_1"
+
+
+def test_r7_a_version_is_an_address_only_where_it_is_used_as_one():
+    text = Redactor().text("curand==10.3.9.90\ngot 10.3.9.90 at tcp://10.3.9.90:80")
+    assert text == "curand==10.3.9.90\ngot 10.3.9.90 at tcp://REDACTED_IP_1:80"
 
 
 def test_r7_placeholders_say_nothing_of_the_originals():

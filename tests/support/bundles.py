@@ -6,10 +6,12 @@ import typing
 
 import msgspec
 import zstandard
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from envsnap.bundle.keys import throwaway_key
+from envsnap.bundle import sshsig
+from envsnap.bundle.keys import SigningKey
 from envsnap.bundle.manifest import MANIFEST, SIGNATURE, SNAPSHOT, manifest_of
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
 
@@ -17,6 +19,17 @@ SEEDED = settings(
     derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 MINIMAL = {SNAPSHOT: b'{"origin": "capture"}'}
+
+
+def fixed_key(seed=0):
+    """A stranger's key that gives the same bundle, byte for byte, in every run."""
+    private = Ed25519PrivateKey.from_private_bytes(bytes([seed]) * 32)
+    public = sshsig.joined(b"ssh-ed25519", private.public_key().public_bytes_raw())
+
+    def sign(message):
+        return sshsig.armoured(public, b"ssh-ed25519", private.sign(sshsig.signed_data(message)))
+
+    return SigningKey(sign, sshsig.signer_of(public), "throwaway")
 
 
 def filled(kind, name):
@@ -58,7 +71,7 @@ def tar_of(members, form=tarfile.PAX_FORMAT):
 def signed(files=MINIMAL, manifest=None, key=None):
     """The members of a bundle with a good signature, whatever they are."""
     manifest = msgspec.json.encode(manifest or manifest_of(files))
-    signature = (key or throwaway_key()).sign(manifest)
+    signature = (key or fixed_key()).sign(manifest)
     contents = {MANIFEST: manifest, SIGNATURE: signature, **files}
     return [member(name, content) for name, content in contents.items()]
 
