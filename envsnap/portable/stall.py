@@ -86,7 +86,7 @@ class StallWatch:
     def stalled(self, requests_waiting: int = 0) -> bool:
         """Whether nothing has moved for `seconds`, although something should have."""
         since_asked = self._clock() - self._asked_at
-        due = since_asked >= (min(self.seconds / 4, 30) if self._probe else 1)
+        due = since_asked >= (min(self.seconds / 4, 30) if self._probe or self.ready else 1)
         unconfirmed = self._overdue(requests_waiting) and not self._stalled
         if self.port is not None and (due or unconfirmed):
             self._ask(self.port)

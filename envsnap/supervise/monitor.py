@@ -53,7 +53,7 @@ class Monitor:
         self._counted_at = self._progress_at = 0.0
 
     def run(self, on_stall: Callable[[tuple[Stack, ...]], None] | None) -> None:
-        while not self._stopping.wait(_TICK_SECONDS):
+        while not self._stopping.wait(self._tick_seconds()):
             was_stalled = self._stalled_until == float("inf")
             self._look_at_processes()
             waiting = self._take_news()
@@ -96,6 +96,14 @@ class Monitor:
         if any(stack.threads for stack in stacks):
             self._look, self._look_valid_until = Look(stacks, time.monotonic()), float("inf")
         return stacks
+
+    def _tick_seconds(self) -> float:
+        """A server that is up may run for weeks, so it is looked at less often."""
+        return (
+            min(max(self.watch.seconds / 20, _TICK_SECONDS), 1)
+            if self.watch.ready
+            else _TICK_SECONDS
+        )
 
     def _take_news(self) -> int:
         if news := self._pump.news():

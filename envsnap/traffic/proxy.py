@@ -98,7 +98,7 @@ class _Proxy:
         while self._asked or self._command_lives():
             await self._mirror(set(listening_addresses(self._server_port)))
             is_young = time.monotonic() - self._started < 5
-            await asyncio.sleep(0.5 if self._listeners else 0.002 if is_young else 0.05)
+            await asyncio.sleep(2 if self._listeners else 0.002 if is_young else 0.05)
 
     async def _mirror(self, addresses: set[str]) -> None:
         for address in self._listeners.keys() - addresses:
