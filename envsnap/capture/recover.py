@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
+from envsnap.bundle.keys import SigningKey, load_key
 from envsnap.capture.options import Captured
 from envsnap.capture.start import END, MACHINE, PROGRAM, START, Start
 from envsnap.errors import EnvsnapError
@@ -24,7 +25,8 @@ _UNKNOWN_END = "envsnap was killed before the command ended, and this bundle was
 def recover(output: Path | None = None, key: Path | None = None) -> list[Captured]:
     """A bundle for each killed capture of this user's."""
     check_output(output)
-    found = list(_recovered(lambda *_: output, key))
+    signer = load_key(key) if key else None
+    found = list(_recovered(lambda *_: output, signer))
     if not found:
         raise EnvsnapError("there is nothing to recover", "No killed capture has left a log here.")
     return found
@@ -34,8 +36,9 @@ def recover_in_place() -> list[str]:
     """For an ordinary capture to call, so that no unredacted log stays behind. Gives its notes."""
     return [
         f"An earlier capture was cut short. Its log is now in {captured.paths[-1]}."
-        for captured in _recovered(_its_own_place, None)
         if captured.paths
+        else f"An earlier capture was cut short, and could not be recovered: {captured.problem}"
+        for captured in _recovered(_its_own_place, None)
     ]
 
 
@@ -47,15 +50,14 @@ def _its_own_place(spool: Spool, start: Start) -> Path:
 
 
 def _recovered(
-    output: Callable[[Spool, Start], Path | None], key: Path | None
+    output: Callable[[Spool, Start], Path | None], key: SigningKey | None
 ) -> Iterator[Captured]:
     for spool in abandoned_spools():
         start = _read(spool, START, Start)
         try:
             captured = _bundle(spool, start, output(spool, start), key) if start else None
-        except BaseException:
-            spool.release()
-            raise
+        except Exception as error:  # One that cannot be bundled must not hold up the others.
+            captured = Captured(problem=f"{error!r}. Its unredacted log is in {spool.folder}.")
         if captured is None or captured.paths:  # Without its secrets, a log cannot be redacted.
             spool.remove()
         else:
@@ -71,8 +73,7 @@ def _read(spool: Spool, name: str, kind: type[_Kind]) -> _Kind | None:
         return None
 
 
-def _bundle(spool: Spool, start: Start, output: Path | None, key: Path | None) -> Captured:
-    from envsnap.bundle.keys import load_key
+def _bundle(spool: Spool, start: Start, output: Path | None, key: SigningKey | None) -> Captured:
     from envsnap.capture.assemble import Evidence, assemble, recorded_command, redactor_for
     from envsnap.capture.included import Included, read_invocation
     from envsnap.capture.write import write
@@ -106,4 +107,4 @@ def _bundle(spool: Spool, start: Start, output: Path | None, key: Path | None) -
     redactor = redactor_for(
         evidence, start.env, secrets=read_invocation(start.argv, start.cwd).secrets
     )
-    return write(assemble("capture", evidence), redactor, output, load_key(key) if key else None)
+    return write(assemble("capture", evidence), redactor, output, key)
