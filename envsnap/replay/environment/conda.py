@@ -16,6 +16,7 @@ from envsnap.replay.cache import held, recall, remember
 from envsnap.replay.environment.catalog import Catalog
 from envsnap.replay.environment.child import Finished, run_child
 from envsnap.replay.environment.errors import IndexDown
+from envsnap.replay.environment.spec import PYTHON_AT
 from envsnap.replay.environment.uv import complaint, failure
 from envsnap.replay.row import Row
 from envsnap.text import counted, normalized_name
@@ -56,9 +57,7 @@ def builds(
     return old
 
 
-def install(
-    python: str, packages: Sequence[CondaPackage], prefix: Path, final: Path, catalog: Catalog
-) -> None:
+def install(python: str, packages: Sequence[CondaPackage], prefix: Path, catalog: Catalog) -> None:
     """Exactly `packages`, or else `python` and what it needs. No package's scripts are run."""
     exact = any(package.name == "python" for package in packages)
     specs = [f"{package.name} =={package.version} {package.build}" for package in packages]
@@ -66,7 +65,7 @@ def install(
         # From 3.13 on, each version has a free-threaded build too.
         minor = int(python.split(".")[1])
         specs.append(f"python =={python} {f'*_cp3{minor}' if minor >= 13 else '*_cpython'}")
-    done = _ask(catalog, specs=specs, exact=exact, prefix=str(prefix), final_prefix=str(final))
+    done = _ask(catalog, specs=specs, exact=exact, prefix=str(prefix), final_prefix=PYTHON_AT)
     if not done.ok:
         raise failure(f"installing Python {python} from conda-forge", done.errors)
 

@@ -116,8 +116,7 @@ def _revive_bytecode(library: Path) -> None:
 
 def install_python(spec: EnvironmentSpec, folder: Path, catalog: Catalog) -> None:
     if spec.python_from == "conda-forge":
-        final = entry_path("pythons", python_key(spec))
-        conda.install(spec.python, spec.conda, folder, final, catalog)
+        conda.install(spec.python, spec.conda, folder, catalog)
         _revive_bytecode(folder / "lib" / f"python{spec.python.rpartition('.')[0]}")
         return
     holder = folder / ".download"

@@ -7,6 +7,9 @@ from envsnap.model.record import Record
 from envsnap.model.software import CondaPackage
 from envsnap.replay.row import Row
 
+# Where a sandbox mounts the Python. conda writes it into the paths of time zones and certificates.
+PYTHON_AT = "/envsnap/python"
+
 
 class Archive(Record, frozen=True):
     """A wheel or an sdist, as an index lists it. Its addresses hold no credentials."""

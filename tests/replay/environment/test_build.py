@@ -268,3 +268,13 @@ def test_discarding_one_environment_frees_only_its_own_wheels(index, cache):
     assert stored_site(both) is None
     assert not any("only_here.py" in names for _, _, names in os.walk(cache))
     assert (build(both).site_dir / "lib/__init__.py").samefile(kept.site_dir / "lib/__init__.py")
+
+
+def test_m17_the_cap_holds_when_an_index_understates_a_size(stuck, index, monkeypatch):
+    index.add("large", "1.0", {"large.py": "#" * 5_000_000})
+    index.pages["simple/large/"][0]["size"] = 1
+    spec = choose(recorded("app==1.0", "large==1.0"))
+    monkeypatch.setenv("ENVSNAP_DOWNLOAD_GIB", str(1 / 1024))
+    monkeypatch.setenv("UV_HTTP_TIMEOUT", "300")
+    with pytest.raises(CannotRun, match="download cap"):
+        build(spec)
