@@ -16,10 +16,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from typing import IO, Any
+from typing import IO, Any, Callable
 
 from . import agent_processes as processes
 from .agent_setup import lay_out, limit_this_process, variables
+from .agent_shell import shell
 from .agent_stream import Stream
 from .send import send_all
 from .server import is_healthy
@@ -59,7 +60,7 @@ class Run:
             self._watch.environ = self._env
         self._statuses: dict[int, int] = {}
         self._waiting: set[int] = set()
-        self._answered_badly = False
+        self._was_ready = self._answered_badly = False
         self._interrupted = False
         self._output: int | None = None
         self._children: list[subprocess.Popen[bytes]] = []
@@ -81,7 +82,8 @@ class Run:
                 ending = "stopped"
             else:
                 self._drain()
-                if not self._job["port"]:
+                # A script may take --port too. A server that failed has nothing to check.
+                if not self._job["port"] or not (self._was_ready or self._statuses[command]):
                     check = self._check(ENVSNAP_EXIT_CODE=str(self._statuses[command]))
         except Over as over:
             ending = over.ending
@@ -182,8 +184,8 @@ class Run:
     def _serve(self, command: int) -> int | None:
         """See a server through its start and its requests; the check's exit status."""
         port = self._job["port"]
-        ready = self._beside(command, lambda: _wait_until_healthy(port))
-        if not ready:
+        self._was_ready = self._beside(command, lambda: _wait_until_healthy(port))
+        if not self._was_ready:
             return None
         self._stream.event("ready")
         if self._job["requests"]:
@@ -195,7 +197,7 @@ class Run:
         self._let_it_die(command)
         return check
 
-    def _beside(self, command: int, work: Any) -> bool:
+    def _beside(self, command: int, work: Callable[[], None]) -> bool:
         """Do `work` while output flows. False if the command ended first."""
         worker = threading.Thread(target=work, daemon=True)
         worker.start()
@@ -240,7 +242,7 @@ class Run:
         with tempfile.TemporaryFile() as output:
             pid = self._spawn(["/bin/sh", "-c", self._job["check"]], {**self._env, **told}, output)
             while pid not in self._statuses:
-                self._tick(watch=bool(port))
+                self._tick(watch=self._was_ready)
             output.seek(max(0, output.seek(0, os.SEEK_END) - _CHECK_OUTPUT_BYTES))
             text = output.read().decode(errors="replace")
         status = self._statuses[pid]
@@ -267,16 +269,6 @@ def _is_taken(port: int) -> bool:
     return False
 
 
-def _shell(job: dict[str, Any], stage: str) -> int:
-    env = variables({**job, "stall": None}, stage, "")
-    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    signal.signal(signal.SIGINT, lambda *_: None)
-    print(f"The recorded command is:\n  {job['command_line']}", flush=True)
-    return subprocess.call(
-        [shell], env=env, cwd=job["cwd"], preexec_fn=lambda: limit_this_process(job)
-    )
-
-
 def main(stage: str, arguments: list[str]) -> int:
     with open(os.path.join(stage, "job.json")) as file:
         job = json.load(file)
@@ -288,8 +280,9 @@ def main(stage: str, arguments: list[str]) -> int:
         except OSError as error:
             raise Problem(f"cannot lay out {error.filename}: {error.strerror}") from None
         if "--shell" in arguments:
-            return _shell(job, stage)
-        return Run(job, stage, stream, tempfile.mkdtemp(prefix=".envsnap-")).to_the_end()
+            return shell(job, stage)
+        status = Run(job, stage, stream, tempfile.mkdtemp(prefix=".envsnap-")).to_the_end()
+        return status if job["plain"] else 0
     except Problem as problem:
         stream.event("problem", text=str(problem))
         return 125

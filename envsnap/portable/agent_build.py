@@ -56,7 +56,7 @@ def environment(recipe: dict[str, Any], given: str) -> None:
         os.environ.setdefault("UV_CACHE_DIR", f"{tools}/uv")
         os.environ.update(HOME=tools, RATTLER_CACHE_DIR=f"{tools}/conda", UV_LINK_MODE="copy")
         os.environ.update(UV_SKIP_WHEEL_FILENAME_CHECK="1", PIP_DISABLE_PIP_VERSION_CHECK="1")
-        _run(sys.executable, "-mvenv", f"{tools}/env")
+        _run("python3", "-mvenv", f"{tools}/env")
         _run(f"{tools}/env/bin/pip", "install", "--quiet", "--only-binary=:all:", *recipe["tools"])
         uv = f"{tools}/env/bin/uv"
         print(f"Installing Python {recipe['python']}", flush=True)
@@ -105,6 +105,7 @@ def model(recipe: dict[str, Any], names: list[str]) -> None:
 
 def main(steps: list[str]) -> None:
     os.umask(0o022)
+    os.environ.setdefault("PATH", "/usr/local/bin:/usr/bin:/bin")
     given = os.path.dirname(os.path.abspath(sys.argv[0]))
     if steps[0] == "unpack":
         unpack(steps[1], steps[2])

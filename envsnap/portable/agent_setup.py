@@ -39,9 +39,12 @@ def _make_room(path: str) -> None:
 
 
 def _lock(home: str, keep: str) -> None:
+    def is_part(path: str) -> bool:
+        return path != keep and not os.path.ismount(path)
+
     for folder, below, _ in os.walk(home):
         # A HOME of "/" holds /tmp and all else, which could be written to.
-        below[:] = [name for name in below if home != "/" and os.path.join(folder, name) != keep]
+        below[:] = [name for name in below if home != "/" and is_part(f"{folder}/{name}")]
         with contextlib.suppress(OSError):
             os.chmod(folder, 0o555)
 

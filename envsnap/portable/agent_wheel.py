@@ -31,4 +31,7 @@ def main(archive: str, *installed: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    try:
+        main(*sys.argv[1:])
+    except Exception as error:  # The backend has said why, and a traceback would bury that.
+        sys.exit(f"{type(error).__name__}: {error}")

@@ -45,7 +45,8 @@ class Apptainer:
 
     def rows(self, sandbox: Sandbox) -> list[Row]:
         image = choose_image(sandbox, self._options, layered=False)
-        at_hand = image.own and os.path.isdir(image.reference) and shutil.which(self.name)
+        usable = os.getuid() != 0 and shutil.which(self.name)
+        at_hand = usable and image.own and os.path.isdir(image.reference)
         found = _survey(sandbox, image, Path(image.reference)) if at_hand else Survey()
         shm = human_size(sandbox.limits.shm_bytes)
         rows = [*image_rows(sandbox, image, found), *watched_rows(sandbox.limits)]

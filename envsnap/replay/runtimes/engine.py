@@ -39,7 +39,6 @@ from envsnap.replay.runtimes.watchdog import Watchdog, watched_rows
 LABEL = "envsnap.replay"
 _PULL_SECONDS = 7200
 _BUILD_SECONDS = 1800
-_KILLED = 137
 
 
 class Stored(Record, frozen=True, rename="pascal"):
@@ -94,7 +93,7 @@ class Engine(ABC):
         """Why it cannot be used here."""
         if shutil.which(self.name) is None:
             return f"{self.name} is not installed"
-        done = call([self.name, "images", "--quiet", "--filter", f"label={LABEL}"], timeout=60)
+        done = call([self.name, "version"], timeout=60)
         return f"{self.name} does not work: {complaint(done)}" if done.returncode else None
 
     def stored(self, reference: str) -> Stored | None:
@@ -181,10 +180,7 @@ class Engine(ABC):
         with terminable(), self._container(image, options, command) as name:
             start = [self.name, "start", "--attach", "--interactive", name]
             ended = stream(start, sink, seconds=seconds, watch=self._watcher(name, watchdog))
-        ended = watchdog.explain(ended)
-        # Nothing inside can kill the first process, and envsnap did not.
-        out_of_memory = ended.oom_killed or ended.exit_code == _KILLED
-        return replace(ended, oom_killed=out_of_memory, image_digest=image.digest)
+        return replace(watchdog.explain(ended), image_digest=image.digest)
 
     def _watcher(self, container: str, watchdog: Watchdog) -> Callable[[int], None]:
         first = 0

@@ -220,6 +220,8 @@ def _as_shell(status: int) -> int:
 
 
 def _broke(facts: RunResult, ended: Ended) -> str:
+    if ended.exit_code == _KILLED:
+        return "the whole sandbox was killed, from outside or for lack of memory"
     if facts.started:
         return f"the sandbox ended (status {ended.exit_code}) before the command did"
     said = one_line(facts.log[-400:].decode(errors="replace"), 400)

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from envsnap import net
 from envsnap.model.record import Record
 from envsnap.model.software import System
 from envsnap.replay.cache import digest
@@ -167,11 +168,8 @@ def missing_compiler_rows(system: System, where: str) -> list[Row]:
 
 def registry_answers() -> bool:
     """Whether the base images' registry can be reached. It is asked for nothing."""
-    from envsnap import net
-
-    registry = os.environ.get("ENVSNAP_REGISTRY") or "https://registry-1.docker.io"
     try:
-        with net.request(f"{registry.rstrip('/')}/v2/", timeout=4):
+        with net.request(f"{net.service('REGISTRY')}/v2/", timeout=4):
             return True
     except net.FetchError as error:
         return error.status == 401

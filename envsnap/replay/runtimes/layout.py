@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
 from envsnap.model.record import Record
+from envsnap.replay.environment.spec import PYTHON_AT
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes.interface import Job, Sandbox
 from envsnap.text import one_line
 
 OWN = "/envsnap"
-STAGE, PYTHON, VENV = f"{OWN}/run", f"{OWN}/python", f"{OWN}/venv"
+STAGE, PYTHON, VENV = f"{OWN}/run", PYTHON_AT, f"{OWN}/venv"
 SITE, MOUNTS = f"{OWN}/site-packages", f"{OWN}/mounts"
 HUB = f"{OWN}/hub"
 SCRATCH = ("/tmp", "/var/tmp")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from envsnap.portable.agent_processes import kill_descendants
+from envsnap.portable.agent_processes import descendants, kill_descendants, send_signal
 from envsnap.replay.errors import CannotRun
 from envsnap.replay.runtimes.interface import Ended, Sink
 from envsnap.text import one_line
@@ -56,17 +56,34 @@ def call(
     *,
     timeout: float = 300,
     given: bytes = b"",
-    env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a client to its end, out of the reach of the terminal's Ctrl-C."""
+    pipe = subprocess.PIPE
     try:
-        return subprocess.run(
-            argv, input=given, capture_output=True, timeout=timeout, env=env, start_new_session=True
+        client = subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
         )
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(argv, 124, b"", b"no answer in %d s" % timeout)
     except OSError as error:
         return subprocess.CompletedProcess(argv, 127, b"", str(error).encode())
+    try:
+        output, errors = client.communicate(given, timeout)
+        return subprocess.CompletedProcess(argv, client.returncode, output, errors)
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(argv, 124, b"", b"no answer in %d s" % timeout)
+    finally:
+        if client.poll() is None:
+            with uninterrupted():
+                _end_build(client)
+
+
+def _end_build(client: "subprocess.Popen[bytes]") -> None:
+    """A build whose step fails removes its container, and one that is killed does not."""
+    if steps := descendants(client.pid):
+        send_signal(steps[-1], signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            client.communicate(timeout=_STOP_SECONDS)
+    client.terminate()
+    _stop(client)
 
 
 def complaint(done: subprocess.CompletedProcess[bytes]) -> str:
@@ -127,7 +144,7 @@ def _has_more(output: int, sink: Sink) -> bool:
 
 
 def _stop(client: "subprocess.Popen[bytes]") -> None:
-    for pipe in (client.stdin, client.stdout):
+    for pipe in (client.stdin, client.stdout, client.stderr):
         if pipe:
             pipe.close()
     try:
@@ -139,13 +156,11 @@ def _stop(client: "subprocess.Popen[bytes]") -> None:
 
 
 def on_terminal(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
-    """Ctrl-C belongs to the shell inside."""
-    with _handled([signal.SIGINT], lambda *_: None):
-        client = subprocess.Popen(argv, env=env)
+    """In a session of its own, from which nothing can type into the maintainer's terminal."""
+    with subprocess.Popen(argv, env=env, start_new_session=True) as client:
         try:
             return client.wait()
         finally:
             if client.poll() is None:
                 kill_descendants(client.pid)
                 client.kill()
-                client.wait()

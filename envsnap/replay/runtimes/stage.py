@@ -24,7 +24,7 @@ from envsnap.text import inert
 AGENT_FLAGS = ("-I", "-S", "-B")
 _AGENT_MODULES = (
     *("__init__", "agent", "agent_hook", "agent_processes", "agent_setup", "agent_stream"),
-    *("connections", "send", "server", "stall"),
+    *("agent_shell", "connections", "send", "server", "stall"),
 )
 _MAIN = b"""\
 import os

@@ -38,8 +38,8 @@ _PRIVATE = {
 
 def pod_layout(sandbox: Sandbox) -> layout.Layout:
     if recipe.own_mounts(sandbox):
-        what = "a pod cannot see this machine's files, such as --model or --with-editable"
-        raise Refused(what, "Leave them out, or replay on a node with another runtime.")
+        what = "a pod cannot see this machine's files, such as those of --model"
+        raise Refused(what, "Leave it out, or replay on a node with another runtime.")
     return recipe.presumed_layout(sandbox)
 
 
@@ -148,7 +148,7 @@ class _Pod:
             "image": image,
             "imagePullPolicy": "IfNotPresent",
             "command": command,
-            # CUDA images ask for every GPU of the node, and a device plugin's grant overrides this.
+            # CUDA images ask for every GPU of the node, and may get them without a grant.
             "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
             "volumeMounts": mounts,
             "resources": {

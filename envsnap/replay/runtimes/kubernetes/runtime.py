@@ -154,7 +154,8 @@ class Kubernetes:
         """A log stream can break off, so it is asked for again, and what was seen is skipped."""
         deadline, log = time.monotonic() + seconds, _Resumed(sink)
         follow = [*self._client.argv, "logs", "--follow", f"--container={RUN}", pod]
-        while True:
+        failures = 0
+        while failures < _MOST_SILENCES:
             now = self._pod(job)
             if lost := now.lost() if now else pods.deleted():
                 return Ended(None, problem=lost.what)
@@ -167,7 +168,11 @@ class Kubernetes:
             if (end := now.run.state.terminated) and streamed.exit_code == 0:
                 digest = now.run.image_id.rpartition("@")[2] or None
                 return Ended(end.exit_code, end.reason == "OOMKilled", image_digest=digest)
+            failures = failures + 1 if streamed.exit_code else 0
             time.sleep(_POLL_SECONDS)
+        return Ended(
+            None, problem=f"cannot read the pod's log: {self._client.last_lines(pod, RUN)}"
+        )
 
 
 class _Resumed:

@@ -1,0 +1,24 @@
+"""`--shell`: the command's place, variables and limits, for a person."""
+
+from __future__ import annotations
+
+import os
+import pty
+import subprocess
+from typing import Any
+
+from .agent_setup import limit_this_process, variables
+
+
+def shell(job: dict[str, Any], stage: str) -> int:
+    os.environ.update(variables({**job, "stall": None}, stage, ""))
+    os.chdir(job["cwd"])
+    limit_this_process(job)
+    program = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    print(f"The recorded command is:\n  {job['command_line']}", flush=True)
+    if not os.isatty(0):
+        return subprocess.call([program])
+    # The sandbox is in a session of its own, so Ctrl-C and job control need a terminal in here.
+    columns, rows = os.get_terminal_size(0)
+    ended = pty.spawn(["/bin/sh", "-c", f"stty rows {rows} cols {columns}; exec {program}"])
+    return os.WEXITSTATUS(ended) if os.WIFEXITED(ended) else 128 + os.WTERMSIG(ended)
