@@ -12,6 +12,7 @@ from envsnap.bisect.result import Bisection
 from envsnap.bisect.run import Question, bisect
 from envsnap.bisect.trials import Dialogue
 from envsnap.bundle.verify import Verification, verify_bundle
+from envsnap.capture.attach.run import AttachOptions, attach
 from envsnap.capture.collect import collect
 from envsnap.capture.options import Captured, CaptureOptions
 from envsnap.capture.run import capture
@@ -34,10 +35,10 @@ from envsnap.sources.load import load as _load
 from envsnap.sources.raw import load_bytes
 
 __all__ = [
-    "Bisection", "CaptureOptions", "Captured", "Difference", "EnvsnapError", "Finding", "Loaded",
-    "Outcome", "Plan", "Progress", "Question", "Recording", "ReplayOptions", "Snapshot",
-    "Verification", "bisect_bundle", "capture_command", "collect", "diff", "findings",
-    "fingerprint", "import_report", "load", "replay_bundle", "verify",
+    "AttachOptions", "Bisection", "CaptureOptions", "Captured", "Difference", "EnvsnapError",
+    "Finding", "Loaded", "Outcome", "Plan", "Progress", "Question", "Recording", "ReplayOptions",
+    "Snapshot", "Verification", "attach", "bisect_bundle", "capture_command", "collect", "diff",
+    "findings", "fingerprint", "import_report", "load", "replay_bundle", "verify",
 ]  # fmt: skip
 
 Source = str | os.PathLike[str]
