@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -12,6 +13,10 @@ CREDENTIALS = ("GITHUB_TOKEN", "GH_TOKEN", "HF_TOKEN")
 
 for name in AMBIENT + CREDENTIALS:
     os.environ.pop(name, None)
+# A run in the background inherits these as ignored, and would pass that on to every child.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler)
 os.environ.update({f"ENVSNAP_{name}": NOWHERE for name in SERVICES})
 os.environ.update(
     TERM="xterm",
