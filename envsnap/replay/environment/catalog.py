@@ -19,7 +19,7 @@ B = TypeVar("B")
 Enough = Callable[[Sequence[Archive]], object]
 _AT_ONCE = 24
 _GONE = (404, 410)
-_PATIENCE, _PATIENCE_WITH_OLD_ANSWER = 30, 5
+_PATIENCE_WITH_OLD_ANSWER = 5
 
 
 def side_by_side(job: Callable[[A], B], items: Iterable[A]) -> list[B]:
@@ -55,7 +55,7 @@ class Catalog:
         if url.startswith("file:"):
             return pages.read_local(url, index, listing=url == index)
         old = self._stored(url, index)
-        timeout = _PATIENCE if old is None else _PATIENCE_WITH_OLD_ANSWER
+        timeout = self.settings.timeout if old is None else _PATIENCE_WITH_OLD_ANSWER
 
         def ask() -> tuple[Archive, ...]:
             self.caps.check()

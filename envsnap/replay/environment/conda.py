@@ -32,13 +32,15 @@ def _channel() -> str:
 
 
 def _ask(catalog: Catalog, **request: object) -> Finished:
-    machine = platform.machine()
-    request |= {"channel": _channel(), "platform": f"linux-{machine.replace('x86_64', '64')}"}
+    subdir = "linux-" + platform.machine().replace("x86_64", "64")
+    request |= {"channel": _channel(), "platforms": [subdir, "noarch"]}
     with held("stores", "conda", "unpacked conda packages, which Pythons link to") as store:
         argv = [sys.executable, "-m", "envsnap.replay.environment.conda_child"]
         env = os.environ | catalog.settings.network_env()
         given = json.dumps(request | {"store": str(store)}).encode()
-        return run_child(argv, env, catalog.caps, given)
+        done = run_child(argv, env, catalog.caps, given)
+        # Unlike uv, rattler does not try a failed request again.
+        return done if done.ok else run_child(argv, env, catalog.caps, given)
 
 
 def builds(

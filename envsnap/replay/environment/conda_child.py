@@ -15,16 +15,16 @@ import rattler
 
 
 async def _builds(request: dict[str, Any], gateway: rattler.Gateway) -> list[list[str]]:
-    platforms = [request["platform"], "noarch"]
-    found = await gateway.query([request["channel"]], platforms, request["names"], recursive=False)
+    found = await gateway.query(
+        [request["channel"]], request["platforms"], request["names"], recursive=False
+    )
     return [[r.name.normalized, str(r.version), str(r.build)] for records in found for r in records]
 
 
 async def _install(request: dict[str, Any], gateway: rattler.Gateway) -> None:
     if request["exact"]:
-        platforms = [request["platform"], "noarch"]
         found = await gateway.query(
-            [request["channel"]], platforms, request["specs"], recursive=False
+            [request["channel"]], request["platforms"], request["specs"], recursive=False
         )
         records = list({r.name.normalized: r for listed in found for r in listed}.values())
     else:

@@ -67,4 +67,4 @@ def from_address(package: Package, lookup: Lookup) -> tuple[Pin, list[Guard]] | 
 def from_sdist(name: str, version: Version, lookup: Lookup) -> Pin | None:
     files = of_version(lookup.catalog.files(name), version)
     sdist = next((file for file in files if not file.filename.endswith(".whl")), None)
-    return sdist and Pin(name, sdist.version, url=sdist.url, build=True, archive=sdist)
+    return Pin(name, sdist.version, url=sdist.url, build=True, archive=sdist) if sdist else None

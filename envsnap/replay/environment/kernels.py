@@ -54,7 +54,8 @@ def add_kernels(selection: Selection, machine: Machine, lookup: Lookup) -> None:
         fits = present and present.version.partition("+")[0] == version.public
         if fits or (present and "flashinfer-python" not in selection.replaced):
             continue
-        was, trouble = present and present.version, f"none is published for {version.public}"
+        was = present.version if present else None
+        trouble = f"none is published for {version.public}"
         try:
             if name == _CUBIN:
                 pins = list(filter(None, [find.exact(name, Version(version.public), lookup)]))

@@ -29,7 +29,8 @@ def choose_patches(
     for file in recording.snapshot.files:
         if file.package:
             by_package.setdefault(file.package, []).append(file)
-    patches, rows = {}, []
+    patches: dict[str, bytes] = {}
+    rows = []
     for name, files in sorted(by_package.items()):
         if name not in selection.pins or name in selection.replaced:
             why = "they were made to a version that this replay does not have"

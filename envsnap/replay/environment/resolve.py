@@ -10,7 +10,7 @@ from envsnap.model.record import Record
 from envsnap.replay.cache import recall, remember
 from envsnap.replay.environment import find
 from envsnap.replay.environment.catalog import side_by_side
-from envsnap.replay.environment.errors import NotInstallable
+from envsnap.replay.environment.errors import IndexDown, NotInstallable
 from envsnap.replay.environment.selection import NEVER_INSTALLED, Lookup
 from envsnap.replay.environment.spec import Archive, Pin
 from envsnap.replay.environment.uv import failure, run_uv, target_arguments
@@ -114,7 +114,7 @@ def resolve(question: Question, lookup: Lookup) -> dict[str, str]:
         done = run_uv(arguments, lookup.catalog.caps, _index_env(question, folder, lookup))
     if not done.ok:
         error = failure("resolving the packages", done.errors)
-        needed = _needed(done.errors)
+        needed = None if isinstance(error, IndexDown) else _needed(done.errors)
         raise error if needed is None else Conflict(error.what, needed)
     found = re.findall(r"^([\w.-]+)===?([\w.+!-]+)", done.output, re.MULTILINE)
     return remember(key, {normalized_name(name): version for name, version in found})

@@ -30,6 +30,7 @@ class Settings(Record, frozen=True):
     customised: bool = False  # `default_index` is not uv's own default.
     ca_file: str | None = None
     proxy: str | None = None
+    timeout: int = 30  # Seconds of silence from a server.
 
     @property
     def indexes(self) -> tuple[str, ...]:
@@ -38,14 +39,16 @@ class Settings(Record, frozen=True):
     def network_env(self) -> dict[str, str]:
         """pip's settings, in the variables that the other downloaders read."""
         env = {"SSL_CERT_FILE": self.ca_file} if self.ca_file else {}
+        env["UV_HTTP_TIMEOUT"] = str(self.timeout)
         if self.proxy:
             env |= dict.fromkeys(("http_proxy", "https_proxy"), self.proxy)
             env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.proxy)
         return env
 
     def request(
-        self, url: str, headers: Mapping[str, str], timeout: float = 30
+        self, url: str, headers: Mapping[str, str], timeout: float | None = None
     ) -> AbstractContextManager[HTTPResponse]:
+        timeout = timeout or self.timeout
         return net.request(url, headers, timeout=timeout, ca_file=self.ca_file, proxy=self.proxy)
 
     def authorization(self, url: str) -> dict[str, str]:
@@ -139,6 +142,7 @@ def read_settings(caps: Caps) -> Settings:
     links = [*uv.get("find-links", []), *pip.get("find-links", "").split()]
     if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
         default, extras = None, []
+    timeouts = os.environ.get("UV_HTTP_TIMEOUT"), pip.get("timeout"), pip.get("default-timeout")
     return Settings(
         default_index=default and _as_url(default).rstrip("/"),
         extra_indexes=tuple(dict.fromkeys(_as_url(place).rstrip("/") for place in extras)),
@@ -147,4 +151,5 @@ def read_settings(caps: Caps) -> Settings:
         customised=customised,
         ca_file=_ca_file(pip.get("cert")),
         proxy=pip.get("proxy"),
+        timeout=next((int(text) for text in timeouts if text and text.isdecimal()), 0) or 30,
     )

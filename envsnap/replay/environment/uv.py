@@ -84,6 +84,8 @@ def failure(doing: str, errors: str) -> CannotRun:
     what = f"{doing} failed: {said}"
     if any(sign in errors for sign in _DISK_FULL):
         return disk_full(doing)
+    if "could not be queried" in errors:  # uv reports a refused login as a missing package.
+        return IndexDown(what)
     # Addresses, file names and package names can hold any word.
     prose = re.sub(r"`[^`]*`|\S+://\S+", " ", said)
     if "No solution found" not in prose and _NETWORK.search(prose):

@@ -125,7 +125,7 @@ def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> 
     if pin.build:
         why += "; built from its sdist, in a container"
     selection.drop_rows(pin.name)
-    was = one_line(recorded.version, 60) if recorded else before and before.version
+    was = one_line(recorded.version, 60) if recorded else before.version if before else None
     row = Row(
         package_field(pin.name), was, pin.version, why, attention=pin.build, mention=bool(lost)
     )

@@ -115,7 +115,7 @@ def _release_asset(version: Version, lookup: Lookup) -> Pin | None:
         if (named := name_and_version(asset.name)) and named[0] == "vllm"
     ]
     wheel = best_wheel(of_version(archives, version), lookup.target)
-    return wheel and Pin("vllm", wheel.version, url=wheel.url, archive=wheel)
+    return Pin("vllm", wheel.version, url=wheel.url, archive=wheel) if wheel else None
 
 
 def variant_wheel(version: Version, lookup: Lookup) -> Pin | None:

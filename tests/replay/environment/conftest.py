@@ -13,4 +13,5 @@ def cache(warm_cache, tmp_path, monkeypatch):
     (folder / "pythons" / python.name).symlink_to(python)
     monkeypatch.setenv("ENVSNAP_CACHE_DIR", str(folder))
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setenv("UV_HTTP_TIMEOUT", "600")
     return folder

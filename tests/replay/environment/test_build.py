@@ -55,6 +55,7 @@ def stuck(index):
 
 def test_real_wheels_are_installed_for_another_python(warm_cache, monkeypatch):
     monkeypatch.setenv("ENVSNAP_CACHE_DIR", str(warm_cache))
+    monkeypatch.delenv("UV_HTTP_RETRIES")
     environment = build(choose(recorded("markupsafe==2.1.5", "six==1.16.0", python="3.12.3")))
     code = (
         "import markupsafe._speedups, six, ssl, sys; print(sys.version.split()[0], six.__version__)"
@@ -275,6 +276,5 @@ def test_m17_the_cap_holds_when_an_index_understates_a_size(stuck, index, monkey
     index.pages["simple/large/"][0]["size"] = 1
     spec = choose(recorded("app==1.0", "large==1.0"))
     monkeypatch.setenv("ENVSNAP_DOWNLOAD_GIB", str(1 / 1024))
-    monkeypatch.setenv("UV_HTTP_TIMEOUT", "300")
     with pytest.raises(CannotRun, match="download cap"):
         build(spec)

@@ -102,8 +102,9 @@ def test_a_version_that_will_not_install_gets_no_substitute(index, wish):
         ("vllm==0.2.0", "files/simple/vllm-0.2.0-py3-none-any.whl"),
     ],
 )
-def test_an_index_that_is_down_blames_no_version(index, wish, path):
-    index.answers[path] = 503
+@pytest.mark.parametrize("status", [401, 503])
+def test_an_index_that_is_down_blames_no_version(index, wish, path, status):
+    index.answers[path] = status
     with pytest.raises(IndexDown):
         choose(recorded(*RECORDED), wish)
 
