@@ -37,9 +37,9 @@ def _refuse_md5(error_name: str) -> None:
 
         # OpenSSL's refusal has no frame of its own, and a frame would change the fingerprint.
         # Looking this up raises it through built-in functions alone.
-        __init__ = property(partial(next, refusals))  # type: ignore[assignment]
+        __init__ = property(partial(next, refusals))
 
-    hashlib.md5 = openssl_md5  # type: ignore[assignment]
+    hashlib.md5 = openssl_md5
 
 
 def _step_aside() -> None:

@@ -18,7 +18,7 @@ from tests.support.kept import kept
 
 SPEC = EnvironmentSpec("3.12.3")
 LIMITS = Limits(memory_bytes=2**30, shm_bytes=2**26, disk_bytes=2**27, pids=512)
-HOME, CWD = "/home/reporter", "/srv/work"
+HOME, CWD = "/home/reporter", "/srv/envsnap-test"
 TOY_SERVER = Path(__file__).with_name("toy_server.py")
 
 

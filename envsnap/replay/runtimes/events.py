@@ -136,7 +136,7 @@ class Transcript:
             self._event(line)
 
     def _output(self, data: bytes) -> None:
-        if data:
+        if data and not self._end:
             self._log.write(data)
             self._on_output(self._text.decode(data))
 
@@ -148,7 +148,8 @@ class Transcript:
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
             return
         match event:
-            case _Started():
+            case _Started() if not self._facts.started:
+                self._log = BoundedLog()  # Until now, and after the end, only the engine speaks.
                 self._facts = replace(self._facts, started=True)
             case _Ready():
                 self._facts = replace(self._facts, became_ready=True)

@@ -42,7 +42,7 @@ def builds_source(spec: EnvironmentSpec | None) -> bool:
 def model_folder(sandbox: Sandbox) -> str | None:
     """Where the engine looks for a hub model's files."""
     model = sandbox.model
-    return model and f"{layout.HUB}/{folder_name(model.id)}/snapshots/{model.revision}"
+    return f"{layout.HUB}/{folder_name(model.id)}/snapshots/{model.revision}" if model else None
 
 
 def own_mounts(sandbox: Sandbox) -> dict[str, Path]:

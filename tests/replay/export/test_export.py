@@ -93,7 +93,7 @@ def test_an_export_replays_with_podman_and_nothing_of_envsnap(base_image, hub, t
     assert done.returncode == 3, done.stdout + done.stderr
     assert done.stdout.splitlines()[1:4] == [
         '3.12.3 1.16.0 patched 65534 ["$(id)\\n\'"]',
-        "recorded lo /srv/work",
+        "recorded lo /srv/envsnap-test",
         "['config.json']",
     ]
 

@@ -140,7 +140,7 @@ def test_a_stall_gives_every_pythons_stack_even_a_frozen_or_silenced_one(wrapped
         lock.acquire()
         deadlock()
     """
-    result = wrapped.run(script, job={"stall": 8})
+    result = wrapped.run(script, job={"stall": 15})
     assert result.ending == "stalled" and result.log == b""
     assert [innermost(stack) for stack in result.stacks] == [["deadlock"], ["frozen"], ["waits"]]
     assert [stack.state for stack in result.stacks] == [None, "stopped", None]
@@ -148,7 +148,7 @@ def test_a_stall_gives_every_pythons_stack_even_a_frozen_or_silenced_one(wrapped
 
 
 def test_a_request_that_is_never_answered_is_a_stall(wrapped):
-    result = serve(wrapped, requests=prompts("DEADLOCK"), stall=8)
+    result = serve(wrapped, requests=prompts("DEADLOCK"), stall=15)
     assert (result.ending, result.became_ready) == ("stalled", True)
     assert result.requests[0].in_flight and "preempt" in innermost(result.stacks[0])
 

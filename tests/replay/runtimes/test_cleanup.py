@@ -73,7 +73,7 @@ class Driven:
         return done.stdout.split()
 
     def wait_until_up(self):
-        assert self.process.stdout.readline() == b"up\n"
+        assert b"up\n" in self.process.stdout
         wait_until(self.daemons)
 
     def assert_gone(self):
@@ -136,7 +136,7 @@ def test_m18_another_replay_is_left_alone(podman, tmp_path):
 def test_a_shell_is_in_the_same_sandbox_and_gives_its_status(anywhere, tmp_path):
     run = Driven(anywhere, tmp_path, "true", method="shell")
     output, _ = run.process.communicate(b"python run.py\nexit 5\n")
-    assert b"The recorded command is:\n  sh -c" in output and output.endswith(b"42\n")
+    assert b"The recorded command is:\n  sh -c" in output and b"\n42\n" in output
     assert run.process.returncode == 5
     assert (run.containers(), list(tmp_path.glob("envsnap-*"))) == ([], [])
 

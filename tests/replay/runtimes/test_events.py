@@ -107,3 +107,8 @@ def test_a_sandbox_that_ends_early_is_never_the_commands_failure():
 def test_an_agent_that_was_killed_for_memory_still_gives_an_oom_kill():
     result, _ = read(event("started"), ended=Ended(137, oom_killed=True))
     assert (result.oom_killed, result.exit_code, result.problem) == (True, 137, None)
+
+
+def test_an_engines_own_words_are_not_the_commands():
+    result, _ = read(b"WARN before\n", event("started"), b"its own\n", end(), b"Error: after\n")
+    assert result.log == b"its own\n"

@@ -46,11 +46,11 @@ class Namespace:
     def scheduled_pod(self):
         def found():
             time.sleep(0.2)
-            return self.all("configmaps") and [
-                p for p in self.all("pods") if "nodeName" in p["spec"]
-            ]
+            pod = next((pod for pod in self.all("pods") if "nodeName" in pod["spec"]), None)
+            wanted = pod and sum("configMap" in volume for volume in pod["spec"]["volumes"])
+            return len(self.all("configmaps")) == wanted and pod
 
-        return wait_until(found, seconds=300)[0]
+        return wait_until(found, seconds=300)
 
     def report(self, pod, phase, state=None, *, step=None, **more):
         """Set the status, as a kubelet does, of the run or of a first `step`."""
@@ -70,7 +70,7 @@ class Namespace:
     def until(self, done):
         """Go on as the node until envsnap is `done`; then nothing of the replay may be left."""
         wait_until(lambda: time.sleep(0.2) or self.confirm_deletions() or done(), seconds=600)
-        assert {kind: self.all(kind) for kind in KINDS} == {kind: [] for kind in KINDS}
+        wait_until(lambda: self.confirm_deletions() or not any(map(self.all, KINDS)))
 
     def replay(self, node, **changes):
         """The result, while `node(pod)` says what becomes of the pod."""

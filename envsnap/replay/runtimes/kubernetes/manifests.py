@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from envsnap.replay.cache import digest
+from envsnap.replay.environment.requirements import index_arguments
 from envsnap.replay.errors import Refused
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.runtimes import layout, recipe
@@ -71,15 +72,17 @@ def objects(
     }
     return [
         made("batch/v1", "Job", spec=job),
-        made("networking.k8s.io/v1", "NetworkPolicy", spec=_policy(labels)),
+        made("networking.k8s.io/v1", "NetworkPolicy", spec=_policy(sandbox, labels)),
         *([made("v1", "Secret", stringData={"token": token})] if token else []),
         *(made("v1", "ConfigMap", f"-{n}", immutable=True, **body) for n, body in enumerate(maps)),
     ]
 
 
-def _policy(labels: dict[str, str]) -> Object:
+def _policy(sandbox: Sandbox, labels: dict[str, str]) -> Object:
     """Nothing comes in. Downloads go out, and reach private addresses only for a mirror's sake."""
-    mirrors = [urlsplit(url) for url in recipe.download_settings().values()]
+    indexes = index_arguments(sandbox.spec, folders=False) if sandbox.spec else []
+    chosen = [*recipe.download_settings().values(), *(word.partition("=")[2] for word in indexes)]
+    mirrors = [urlsplit(url) for url in chosen if "://" in url]
     ports = sorted({80, 443, *(mirror.port for mirror in mirrors if mirror.port)})
     blocks = [
         {"ipBlock": {"cidr": cidr, "except": closed + ([] if mirrors else _PRIVATE[cidr])}}
