@@ -11,10 +11,12 @@ from envsnap.engines.entry import find_entry
 from envsnap.engines.flags import read_flags
 from envsnap.engines.variables import is_replayed
 from envsnap.model.snapshot import Recording
+from envsnap.model.software import Package
+from envsnap.replay.cache import digest
 from envsnap.replay.environment.selection import NEVER_INSTALLED
-from envsnap.replay.plan.argv import portable_argv
 from envsnap.replay.plan.files import recorded_files
 from envsnap.replay.plan.paths import working_directory
+from envsnap.replay.plan.program import portable_argv
 
 T = TypeVar("T")
 _PACKAGES, _ENV, _ARGUMENTS, _FILES = "packages.", "command.env.", "command.arguments.", "files."
@@ -48,6 +50,12 @@ class _Side:
             **{field: shlex.join(words) for field, words in self.words.items()},
         }
 
+    def build_of(self, package: Package) -> str:
+        files, members = self.recording.snapshot.files, self.recording.members
+        patches = [members.get(f.member, b"") for f in files if f.package == package.name]
+        commit = f" at {package.commit[:12]}" if package.commit else ""
+        return package.version + commit + f", patched ({digest(patches)[:8]})" * bool(patches)
+
 
 def _by_flag(argv: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     entry = find_entry(argv)
@@ -69,7 +77,11 @@ class Mixer:
 
     def __init__(self, good: Recording, bad: Recording) -> None:
         self._good, self._bad = _Side(good), _Side(bad)
-        self.differences = (*self._unequal_values(), *self._unequal_files())
+        self.differences = (
+            *self._unequal_values(),
+            *self._unequal_builds(),
+            *self._unequal_files(),
+        )
 
     def _unequal_values(self) -> Iterable[Culprit]:
         good, bad = self._good.values, self._bad.values
@@ -77,6 +89,15 @@ class Mixer:
             unknown = (side for side in (self._good, self._bad) if not _knows(side, field))
             if good.get(field) != bad.get(field) and not any(unknown):
                 yield Culprit(field, good.get(field), bad.get(field))
+
+    def _unequal_builds(self) -> Iterable[Culprit]:
+        """Packages of one version that are other code all the same."""
+        for field, bad in self._bad.packages.items():
+            good = self._good.packages.get(field)
+            if good and good.version == bad.version:
+                builds = self._good.build_of(good), self._bad.build_of(bad)
+                if builds[0] != builds[1]:
+                    yield Culprit(field, *builds)
 
     def _unequal_files(self) -> Iterable[Culprit]:
         for field, (_, content) in self._bad.files.items():

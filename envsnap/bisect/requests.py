@@ -8,6 +8,7 @@ from envsnap.bisect.trials import Candidate, Trials
 from envsnap.engines.command import parse_command
 from envsnap.model.snapshot import Recording
 from envsnap.replay.errors import Refused
+from envsnap.replay.plan.traffic import server_port
 from envsnap.text import counted
 from envsnap.traffic.curl import curl_line
 
@@ -40,7 +41,8 @@ def search_requests(base: Candidate, trials: Trials) -> tuple[Answer, Recording]
         ordered, lambda kept, left: trials.run(candidate(sorted(kept)), left).result
     )
     found.sort()
-    port = parse_command(recording.snapshot.command.argv).port or _USUAL_PORT
+    snapshot = recording.snapshot
+    port = server_port(parse_command(snapshot.command.argv), snapshot) or _USUAL_PORT
     numbers = ", ".join(str(place + 1) for place in found)
     summary = f"Of {counted(len(sendable), 'request')}, {len(found)} will do"
     summary += f" to trigger the failure: number {numbers}."

@@ -50,7 +50,7 @@ def bisect(
     with held("searches", digest(loaded.recording, asked, options), f"bisect: {label}") as folder:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         trials = Trials(folder, DiskBudget(question.most_disk_bytes), dialogue)
-        if question.fresh:
+        if question.fresh or options.with_editable:  # A checkout may have changed since.
             trials.forget()
         bundle = None
         try:

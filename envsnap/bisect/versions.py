@@ -17,6 +17,7 @@ from envsnap.replay.plan.plan import chosen_machine
 from envsnap.text import counted, normalized_name
 
 _DEFAULT_PYTHON = "3.12"
+_NOT_A_RELEASE = ("editable", "git", "url")
 _FLIPPED: dict[Result, Result] = {"good": "bad", "bad": "good", "skip": "skip"}
 
 
@@ -44,6 +45,10 @@ class VersionSearch:
         of_engine = snapshot.engine.version if snapshot.engine.name == name else None
         self._recorded = package.version if package else of_engine
         self._recorded_commit = package.commit if package else None
+        # Other versions come from the index, without what the reporter had done to theirs.
+        self._altered = bool(
+            package and (package.changed_files or package.origin in _NOT_A_RELEASE)
+        )
         self._python = machine.python.version or _DEFAULT_PYTHON
         if repo and name != "vllm":
             raise Refused(f"--repo is for vLLM, which has a wheel for each commit; {name} has not")
@@ -148,7 +153,7 @@ class VersionSearch:
         low, hidden, high = self._bisect(before, [Release(c) for c in middle], after, fixing)
         low, high = (first if low == before else low), (last if high == after else high)
         found = self._answer(low, hidden, high, fixing, "commit")
-        exact = not hidden and commits.is_parent(self._repo, low, high)
+        exact = found.exact and commits.is_parent(self._repo, low, high)
         link = commits.link(high) if exact else commits.range_link(low, high)
         subject = f" ({commits.subject(self._repo, high)})" if exact else ""
         lead = "" if commits.is_commit(self._name, before) else f"{answer.summary} "
@@ -171,4 +176,9 @@ class VersionSearch:
         else:
             summary = f"The first {unit} of {name} {change} is {after}; "
             summary += f"{before} {'still fails' if fixing else 'is good'}."
-        return Answer(summary, (Culprit(f"packages.{name}", good, bad),), exact=not hidden)
+        altered = self._altered and bad == self._recorded
+        if altered:
+            summary += f" The reporter's {name} is not the published {bad}, so the cause may be "
+            summary += "in what they changed."
+        culprit = Culprit(f"packages.{name}", good, bad)
+        return Answer(summary, (culprit,), exact=not (hidden or altered))

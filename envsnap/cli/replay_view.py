@@ -1,7 +1,10 @@
 """Plans and verdicts, for a terminal and as JSON."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from textwrap import wrap
 
 from envsnap.model.failure import Failure
 from envsnap.model.run import Request
@@ -15,8 +18,11 @@ from envsnap.replay.row import Row
 from envsnap.replay.verdict import describe
 from envsnap.text import one_line
 
-_FIELD, _CELL = 34, 32
-_ANSWER = 56
+_FIELD, _CELL = 30, 31  # A plan is 100 columns wide.
+_BELOW = "    "
+_LONGEST_LINE = 4000
+_VARIABLE = "command.env."
+_ANSWER, _ANSWER_LINES = 35, 4
 _MOST_ANSWERS = 10
 _GENERATED = re.compile(r'"(?:text|content)": ?"((?:[^"\\]|\\.)*)')
 
@@ -28,22 +34,38 @@ def _cells(mark: str, field: str, recorded: str, replayed: str) -> str:
 def _row_lines(row: Row) -> Iterator[Line]:
     mark = "!" if row.needs or row.attention else "?" if row.gap else " "
     tone: Tone = "alert" if row.needs else "plain" if mark == " " else "warning"
+    field, recorded = one_line(row.field), one_line(row.recorded or "-")
     # What runs is never cut: the end of a command line is where a payload would hide.
-    whole = 2**20 if row.attention or row.field == "command" else 200
-    recorded = one_line(row.recorded or "-", _CELL)
+    whole = sys.maxsize if row.attention or row.field == "command" else 200
     replayed = one_line(row.replayed or "-", whole)
-    if len(replayed) > _CELL + 8 and row.recorded == row.replayed:
-        recorded = "the same"
-    line = _cells(mark, one_line(row.field, 200), recorded, replayed)
-    for start in range(0, len(line), 4000):
-        yield Line(line[start : start + 4000], tone=tone)
+    if len(field) <= _FIELD and max(len(recorded), len(replayed)) <= _CELL:
+        yield Line(_cells(mark, field, recorded, replayed), tone=tone)
+    else:
+        yield Line(f"{mark} {field}", tone=tone)
+        same = row.recorded == row.replayed
+        for text in [replayed] if same else [f"recorded: {recorded}", f"replayed: {replayed}"]:
+            for start in range(0, len(text), _LONGEST_LINE):
+                yield Line(text[start : start + _LONGEST_LINE], _BELOW, tone, prose=True)
     if why := row.why + (f" (needs --allow {row.needs})" if row.needs else ""):
-        yield Line(one_line(why, 600), label="      ", tone="quiet", prose=True)
+        yield Line(one_line(why, 600), _BELOW, "quiet", prose=True)
+
+
+def _condensed(rows: Sequence[Row]) -> list[Row]:
+    """Without rows that say nothing, and with one for all the variables that are of no account."""
+
+    def harmless(row: Row) -> bool:
+        marked = row.gap or row.mention or row.attention or row.needs
+        return row.field.startswith(_VARIABLE) and not marked
+
+    dropped = [row.field.removeprefix(_VARIABLE) for row in rows if harmless(row)]
+    together = Row("command.env", None, f"{len(dropped)} dropped", ", ".join(dropped))
+    shown = (together if harmless(row) else row for row in rows)
+    return [row for row in dict.fromkeys(shown) if row.recorded or row.replayed or row.why]
 
 
 def plan_section(plan: Plan) -> Section:
     lines = [Line(_cells(" ", "", "recorded", "replayed"), tone="quiet")]
-    lines += [line for row in plan.rows for line in _row_lines(row)]
+    lines += [line for row in _condensed(plan.rows) for line in _row_lines(row)]
     legend = "! read this before you agree    ? a gap: it could keep the failure from showing"
     return Section(f"Plan ({plan.runtime})", [*lines, Line(""), Line(legend, tone="quiet")])
 
@@ -121,23 +143,22 @@ def outcome_sections(recorded: Snapshot, outcome: Outcome) -> list[Section]:
 
 
 def _answer_lines(pairs: Sequence[tuple[Request | None, Request]]) -> list[Line]:
-    def said(request: Request | None) -> str:
-        if request is None:
-            return "-"
-        return one_line(f"{request.status or 'no answer'} {_answer_text(request)}", _ANSWER)
-
-    numbered = list(enumerate(pairs, 1))
-    differing_first = sorted(numbered, key=lambda item: said(item[1][0]) == said(item[1][1]))
-    lines = [
-        Line(f"{said(old):<{_ANSWER}}  {said(new)}", f"{number} {new.path}")
-        for number, (old, new) in sorted(differing_first[:_MOST_ANSWERS], key=lambda item: item[0])
-    ]
+    numbered = [(n, new.path, _said(old), _said(new)) for n, (old, new) in enumerate(pairs, 1)]
+    differing_first = sorted(numbered, key=lambda answers: answers[2] == answers[3])
+    lines = []
+    for number, path, old, new in sorted(differing_first[:_MOST_ANSWERS]):
+        columns = (wrap(said, _ANSWER, max_lines=_ANSWER_LINES) for said in (old, new))
+        text = "\n".join(f"{a:<{_ANSWER}}  {b}" for a, b in zip_longest(*columns, fillvalue=""))
+        lines.append(Line(text, f"{number} {path}"))
     if len(pairs) > _MOST_ANSWERS:
         lines.append(Line(f"... and {len(pairs) - _MOST_ANSWERS} more in --json", tone="quiet"))
     return lines and [Line(f"{'recorded':<{_ANSWER}}  replayed", "request", "quiet"), *lines]
 
 
-def _answer_text(request: Request) -> str:
+def _said(request: Request | None) -> str:
     """The generated text of an OpenAI-style answer, streamed or not; else the answer itself."""
+    if request is None:
+        return "-"
     answer = request.answer or ""
-    return "".join(_GENERATED.findall(answer)) or answer
+    text = "".join(_GENERATED.findall(answer)) or answer
+    return one_line(f"{request.status or 'no answer'} {text}", 2000)

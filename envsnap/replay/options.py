@@ -30,3 +30,11 @@ class ReplayOptions(Record, frozen=True):
     namespace: str | None = None
     context: str | None = None
     cache_volume: str | None = None
+
+    @property
+    def changes_packages(self) -> bool:
+        return bool(self.with_packages or self.with_editable)
+
+    @property
+    def is_variant(self) -> bool:
+        return self.changes_packages or any((self.env, self.unset, self.add_args, self.drop_args))

@@ -1,11 +1,13 @@
 """What a replay comes to: a recording of its own, and a verdict from comparing the two."""
 
 import os
+from collections.abc import Collection
 from datetime import datetime, timezone
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from envsnap.engines.variables import OFFLINE_ENV
 from envsnap.failure.fingerprint import fingerprint
 from envsnap.failure.judge import judge_run
 from envsnap.failure.requests import request_failure
@@ -15,11 +17,13 @@ from envsnap.model.machine import Machine
 from envsnap.model.record import Record
 from envsnap.model.run import Command
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
-from envsnap.model.software import Package, Python, System
+from envsnap.model.software import Package, PackageOrigin, Python
 from envsnap.publish import publish
 from envsnap.redact.identity import Identity
 from envsnap.redact.placeholders import PLACEHOLDER
 from envsnap.redact.redactor import Redactor
+from envsnap.replay.environment.spec import Pin
+from envsnap.replay.hindsight import late_gaps
 from envsnap.replay.host import Host
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.plan.plan import Plan
@@ -58,7 +62,7 @@ def replay_recording(original: Recording, plan: Plan, host: Host, result: RunRes
     job = plan.sandbox.job
     command = Command(
         argv=job.argv,
-        env=job.env,
+        env=_chosen_variables(original.snapshot.command.env, job.env),
         cwd=job.cwd,
         exit_code=result.exit_code,
         signal=result.signal,
@@ -69,7 +73,9 @@ def replay_recording(original: Recording, plan: Plan, host: Host, result: RunRes
     )
     log = result.log.decode(errors="replace")
     failure = judge_run(log, command, stacks=result.stacks, oom_killed=result.oom_killed)
-    machine = _machine(plan, host, result)
+    machine = _machine(original.snapshot.machine, plan, host, result)
+    applied = plan.sandbox.spec.patches if plan.sandbox.spec else {}
+    files = (f for f in original.snapshot.files if f.package is None or f.path in applied)
     installed = machine.package(original.snapshot.engine.name or "")
     engine = replace(original.snapshot.engine, arguments={}, logged_version=None, logged_gpus=())
     snapshot = Snapshot(
@@ -83,23 +89,59 @@ def replay_recording(original: Recording, plan: Plan, host: Host, result: RunRes
         failure=failure or request_failure(result.requests),
         stacks=result.stacks,
         requests=result.requests,
-        files=original.snapshot.files,
+        files=tuple(files),
         log_dropped_bytes=result.dropped_bytes,
     )
     kept = {name: data for name, data in original.members.items() if not name.startswith("logs/")}
     return Recording(snapshot, kept | {LOG_MEMBER: result.log})
 
 
-def _machine(plan: Plan, host: Host, result: RunResult) -> Machine:
+def _chosen_variables(recorded: dict[str, str], given: dict[str, str]) -> dict[str, str]:
+    """Without those that every sandbox sets, which a `diff` would list as differences."""
+    always = {*OFFLINE_ENV, "HF_HUB_CACHE"} - recorded.keys()
+    return {name: value for name, value in given.items() if name not in always}
+
+
+def _package(pin: Pin, recorded: Machine, patches: Collection[str]) -> Package:
+    """With its origin, so that a replay of the replay does not take a namesake from the index."""
+    known = recorded.package(pin.name)
+    changed = tuple(path for path in known.changed_files if path in patches) if known else ()
+    origin: PackageOrigin | None = None
+    if pin.build and pin.commit:
+        origin = "git"
+    elif known and pin.url and known.origin == "url":
+        origin = "url"
+    url, commit = pin.url if origin else None, pin.commit
+    return Package(
+        pin.name,
+        pin.version,
+        origin,
+        url,
+        commit,
+        changed_files=changed,
+        subdirectory=pin.subdirectory,
+    )
+
+
+def _machine(recorded: Machine, plan: Plan, host: Host, result: RunResult) -> Machine:
     """What the sandbox was given. Nothing is asked of it, since its answers could be forged."""
     sandbox, spec = plan.sandbox, plan.sandbox.spec
     chosen = tuple(int(name.partition(":")[0]) for name in sandbox.gpus)
     image = Container(plan.runtime, sandbox.image, result.image_digest)
-    system = next((row.replayed for row in plan.rows if row.field == "system.os"), None)
+    name = next((row.replayed for row in plan.rows if row.field == "system.os"), None)
+    packages = [_package(pin, recorded, spec.patches) for pin in spec.pins] if spec else []
+    if spec and spec.conda:
+        pinned = {pin.name for pin in spec.pins}
+        packages += [p for p in recorded.packages if p.origin == "conda" and p.name not in pinned]
+    # The recorded system still says which wheels were chosen, and which image to take next time.
+    system = replace(sandbox.system, os=name, kernel=None, architecture=host.architecture)
     return Machine(
-        system=System(os=system, architecture=host.architecture),
-        python=Python(version=spec.python if spec else None),
-        packages=tuple(Package(pin.name, pin.version) for pin in (spec.pins if spec else ())),
+        system=system,
+        python=Python(
+            spec.python if spec else None, None, recorded.python.prefix, recorded.python.kind
+        ),
+        packages=tuple(packages),
+        conda_packages=spec.conda if spec else (),
         packages_complete=spec is not None,
         gpu=replace(host.gpu, visible=chosen),
         box=Box(
@@ -112,7 +154,7 @@ def _machine(plan: Plan, host: Host, result: RunResult) -> Machine:
             md5_refused=sandbox.job.refuse_md5,
         ),
         unavailable={} if spec else {"packages": "they are the image's"},
-        inferred={"system.os": "as the replay's plan gave it"},
+        inferred={"system": "as the replay's plan asked for it"},
     )
 
 
@@ -134,9 +176,8 @@ def judged(
     )
     circumstances = Circumstances(
         rows=plan.rows,
-        offline=not plan.sandbox.network,
+        late_gaps=tuple(late_gaps(original, replayed, plan.sandbox, options)),
         real_weights=not any(row.gap for row in plan.model.rows),
-        variant=bool(options.with_packages or options.with_editable or options.add_args),
     )
     return judge(recorded, seen, circumstances)
 

@@ -1,12 +1,12 @@
 """The verdict: what two failures, a check and the plan's gaps say together."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
 from envsnap.failure.fingerprint import fingerprint, is_weak
 from envsnap.model.failure import Failure
 from envsnap.model.record import Record
+from envsnap.replay.hindsight import accidental
 from envsnap.replay.row import Row
 from envsnap.text import one_line
 
@@ -19,11 +19,6 @@ EXIT_CODES: dict[Verdict, int] = {
 }
 _SHELL_COULD_NOT_RUN = (126, 127)
 _MOST_NAMED = 6
-_LEFT_OUT = re.compile(r"No module named|can't open file|: (command )?not found$")
-_NETWORK = re.compile(
-    r"OfflineModeIsEnabled|LocalEntryNotFoundError|GatedRepoError|RepositoryNotFoundError"
-    r"|name resolution|Name or service not known|Network is unreachable|couldn't connect to"
-)
 
 
 class Observed(Record, frozen=True):
@@ -46,9 +41,8 @@ class Circumstances(Record, frozen=True):
     """How the run differed from the record."""
 
     rows: tuple[Row, ...] = ()
-    offline: bool = True
+    late_gaps: tuple[Row, ...] = ()  # They count only if it does not reproduce.
     real_weights: bool = True
-    variant: bool = False
 
 
 def describe(failure: Failure, limit: int = 160) -> str:
@@ -64,16 +58,19 @@ def listed(rows: Sequence[Row]) -> str:
 
 def judge(recorded: Failure | None, seen: Observed, circumstances: Circumstances) -> Judgement:
     gaps = [row for row in circumstances.rows if row.gap]
-    changes = [row for row in circumstances.rows if row.mention and not row.gap]
     verdict, reason, weak = _compare(recorded, seen, circumstances.real_weights)
     ran_well = verdict == "not-reproduced"
     if verdict in ("not-reproduced", "different-failure"):
-        gaps += _gaps_in_failures(recorded, seen.failure, circumstances)
+        gaps = [*circumstances.late_gaps, *gaps]
         verdict = "inconclusive" if gaps else verdict
+    elif verdict == "reproduced" and seen.failure and (cause := accidental(seen.failure, gaps)):
+        reason += f" The match may be an accident, since this alone causes it: {listed([cause])}."
+        gaps, weak = [gap for gap in gaps if gap is not cause], True
     if gaps:
         lead = "It did so despite" if verdict == "reproduced" else "This could explain it"
         reason += f" {lead}: {listed(gaps)}."
-    if changes:
+    named = {gap.field for gap in gaps}
+    if changes := [row for row in circumstances.rows if row.mention and row.field not in named]:
         reason += f" Changed for the replay: {listed(changes)}."
     return Judgement(verdict, reason, weak, ran_well)
 
@@ -110,21 +107,6 @@ def _by_check(status: int | None, real_weights: bool) -> tuple[Verdict, str]:
     if not real_weights:
         return "inconclusive", "The check failed, as any would without the model's own weights."
     return "reproduced", f"The check failed with exit status {status}."
-
-
-def _gaps_in_failures(
-    recorded: Failure | None, replayed: Failure | None, circumstances: Circumstances
-) -> list[Row]:
-    """Gaps that no plan could foresee, since only the errors show them."""
-    gaps = []
-    if replayed and not circumstances.variant and _LEFT_OUT.search(describe(replayed)):
-        why = "it needs code that the bundle lacks (capture --include adds it)"
-        gaps.append(Row("files", None, None, why, gap=True))
-    errors = " ".join(f"{f.exception} {f.message}" for f in (recorded, replayed) if f)
-    if circumstances.offline and _NETWORK.search(errors):
-        why = "an error concerns the network, and the replay is offline (--allow network)"
-        gaps.append(Row("network", None, None, why, gap=True))
-    return gaps
 
 
 def judge_repeats(judgements: Sequence[Judgement]) -> Judgement:

@@ -1,12 +1,25 @@
 import pytest
 
 from envsnap.model.failure import Failure
+from envsnap.model.run import Command, Request
+from envsnap.model.snapshot import Recording, Snapshot
+from envsnap.replay.hindsight import late_gaps
+from envsnap.replay.options import ReplayOptions
 from envsnap.replay.row import Row
 from envsnap.replay.verdict import Circumstances, Judgement, Observed, judge, judge_repeats
+from tests.support.plans import planned
 
 BUG = Failure("exception", "KeyError", "'q_proj'")
 OTHER = Failure("exception", "KeyError", "'lm_head'")
 GAP = Circumstances((Row("gpu.devices", "8 x H100", "none", "missing GPUs", gap=True),))
+
+
+def in_hindsight(failure, answers=(), **options):
+    command = Command(("python", "-c", "1"), env_names=("MY_SETTING",))
+    recorded = Snapshot("capture", command=command, failure=BUG)
+    replayed = Snapshot("replay", failure=failure, requests=answers)
+    sandbox = planned(Recording(recorded)).sandbox
+    return {row.field for row in late_gaps(recorded, replayed, sandbox, ReplayOptions(**options))}
 
 
 @pytest.mark.parametrize(
@@ -44,16 +57,51 @@ def test_a_check_that_fails_on_dummy_weights_proves_nothing():
     assert judge(None, seen, Circumstances(real_weights=False)).verdict == "inconclusive"
 
 
-def test_a_missing_module_is_a_gap_unless_the_maintainer_changed_the_packages():
-    seen = Observed(Failure("exception", "ModuleNotFoundError", "No module named 'mine'"))
-    assert judge(BUG, seen, Circumstances()).verdict == "inconclusive"
-    assert judge(BUG, seen, Circumstances(variant=True)).verdict == "different-failure"
+@pytest.mark.parametrize(
+    ("exception", "message", "gap"),
+    [
+        ("ModuleNotFoundError", "No module named 'mine'", "files"),
+        ("FileNotFoundError", "[Errno 2] No such file or directory: 'data.json'", "files"),
+        (None, "./go.sh: line 3: ffmpeg: command not found", "system"),
+        (None, "go.sh: 3: ffmpeg: not found", "system"),
+        ("ImportError", "libGL.so.1: cannot open shared object file: No such file", "system"),
+        ("PermissionError", "[Errno 13] Permission denied: '/etc/x'", "sandbox"),
+        ("OfflineModeIsEnabled", "Cannot reach the hub", "network"),
+        ("KeyError", "'MY_SETTING'", "command.env.MY_SETTING"),
+        ("KeyError", "'lm_head'", None),
+        ("ValueError", "the layer was not found", None),
+    ],
+)
+def test_an_error_about_what_the_sandbox_lacks_is_a_gap(exception, message, gap):
+    assert in_hindsight(Failure("exception", exception, message)) == ({gap} if gap else set())
 
 
-def test_a_network_error_is_a_gap_offline():
-    seen = Observed(Failure("exception", "OfflineModeIsEnabled", "Cannot reach the hub"))
-    assert judge(BUG, seen, Circumstances()).verdict == "inconclusive"
-    assert judge(BUG, seen, Circumstances(offline=False)).verdict == "different-failure"
+def test_another_version_may_lack_a_module_but_not_the_reporters_own():
+    def missing(name):
+        failure = Failure("exception", "ModuleNotFoundError", f"No module named '{name}'")
+        return in_hindsight(failure, with_packages=("numpy",))
+
+    assert (missing("numpy.old"), missing("mine")) == (set(), {"files"})
+
+
+def test_the_replays_own_limits_and_refusals_are_gaps():
+    assert in_hindsight(Failure("oom-kill")) == {"limits.memory"}
+    assert in_hindsight(None, answers=(Request("POST", "/v1", status=401),)) == {"requests"}
+    assert in_hindsight(None, answers=(Request("POST", "/v1", status=400),)) == set()
+
+
+def test_a_late_gap_counts_only_if_it_did_not_reproduce():
+    late = Circumstances(late_gaps=GAP.rows)
+    assert judge(BUG, Observed(OTHER), late).verdict == "inconclusive"
+    assert "GPUs" not in judge(BUG, Observed(BUG), late).reason
+
+
+def test_a_failure_that_a_gap_causes_by_itself_is_a_weak_match():
+    no_device = Failure("exception", "RuntimeError", "Failed to infer device type")
+    judgement = judge(no_device, Observed(no_device), GAP)
+    assert judgement.weak and "accident" in judgement.reason
+    assert not judge(no_device, Observed(no_device), Circumstances()).weak
+    assert not judge(BUG, Observed(BUG), GAP).weak
 
 
 def test_repeats_are_counted():

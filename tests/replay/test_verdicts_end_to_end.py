@@ -76,6 +76,18 @@ def test_running_out_of_time_is_inconclusive(reporter):
     assert "ran out of time" in result["reason"]
 
 
+def test_a_shell_script_that_names_the_reporters_environment(reporter, tmp_path):
+    work, bundle = reporter.install().work, tmp_path / "shell.zst"
+    (work / "fails").write_text(f"#!{reporter.python}\nraise KeyError('deep')\n")
+    (work / "fails").chmod(0o755)
+    line = "set -e; . ../venv/bin/activate; PATH=../venv/bin:$PATH; ../venv/bin/python fails"
+    envsnap("capture", "-o", bundle, "--", "sh", "-c", line, cwd=work)
+    envsnap("capture", "-o", tmp_path / "shebang.zst", "--", "./fails", cwd=work)
+    shutil.rmtree(reporter.venv)
+    for captured in (bundle, tmp_path / "shebang.zst"):
+        assert result_of("replay", captured, expect=0)["failure"]["exception"] == "KeyError"
+
+
 def test_repeat_and_check(reporter):
     bundle = reporter.install().capture("print('two and two is five')")
     assert "records no failure" in result_of("replay", bundle, expect=1)["reason"]

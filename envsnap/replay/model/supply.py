@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from envsnap.files import cache_dir
 from envsnap.model.record import Record
 from envsnap.model.run import Checkpoint
-from envsnap.model.snapshot import Recording
+from envsnap.model.snapshot import Recording, Snapshot
 from envsnap.net import FetchError
 from envsnap.redact.placeholders import bind_bytes
 from envsnap.replay.errors import CannotRun, Refused
@@ -66,10 +66,19 @@ def find_model(recording: Recording, options: ReplayOptions, *, remote: bool = F
         revision = "main"
     if options.model:
         return _substitute(recording, _laid_out(name, revision, None), name, options, "")
+    if not (wanted.revision or _can_load_from_hub(snapshot)):
+        return Supply()
     never_had = snapshot.origin == "capture" and not (wanted.revision or wanted.file_sizes)
     if never_had and snapshot.machine.box.offline:
         return Supply((Row("model", name, None, "the reporter was offline and lacked it too"),))
     return _from_hub(recording, wanted, revision, options, remote)
+
+
+def _can_load_from_hub(snapshot: Snapshot) -> bool:
+    """To a script with no hub client, `--model` means something of its own."""
+    machine = snapshot.machine
+    is_engine = snapshot.engine.name in ("vllm", "sglang")
+    return is_engine or not machine.packages_complete or bool(machine.package("huggingface-hub"))
 
 
 def _laid_out(name: str, revision: str, commit: str | None) -> Supply:

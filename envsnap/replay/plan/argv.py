@@ -1,54 +1,19 @@
-"""The command line of the replay."""
+"""The flags of the replay, and what the plan says of its command."""
 
-import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 
 from envsnap.engines.command import Invocation
 from envsnap.engines.edit import with_flag, without_flag
-from envsnap.engines.entry import find_entry, is_python
 from envsnap.engines.flags import is_flag
-from envsnap.redact.placeholders import bind
 from envsnap.replay.errors import Refused
 from envsnap.replay.options import ReplayOptions
-from envsnap.replay.plan.paths import absolute
 from envsnap.replay.row import Row
 
 # Recorded requests carry no credentials, and the model is fetched beforehand.
 _CREDENTIALS = ("api-key", "hf-token")
 # These name places on the reporter's machine that an offline run cannot use.
 _LOCAL_PLACES = ("download-dir", "ssl-keyfile", "ssl-certfile", "ssl-ca-certs")
-# Launchers that choose an environment or a machine. The sandbox is both already.
-_REPLACED_LAUNCHERS = (
-    *("env", "uv", "uvx", "pipx", "poetry", "pdm", "pixi", "conda", "mamba"),
-    *("micromamba", "sudo", "srun", "taskset", "numactl", "nohup", "time"),
-)
-
-
-def portable_argv(
-    recorded: Sequence[str], cwd: str, files: dict[str, bytes]
-) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The command without the reporter's install paths, and the variables that its launcher set."""
-    argv = [bind(word) for word in recorded]
-    entry = find_entry(argv)
-    variables: dict[str, str] = {}
-    launched = posixpath.basename(argv[0]) in _REPLACED_LAUNCHERS or "=" in argv[0]
-    if launched and entry.program_at:
-        variables, argv = dict(entry.variables), argv[entry.program_at :]
-        if argv[0] == "run" or (argv[0].endswith(".py") and "uv" in recorded[0]):
-            argv = ["python", *argv[argv[0] == "run" :]]
-
-    def installed(word: str) -> bool:
-        return "/" in word and absolute(word, cwd) not in files
-
-    if is_python(argv[0]):
-        argv[0] = "python"
-        # As `ps` shows a console script.
-        if len(argv) > 1 and installed(argv[1]) and "/bin/" in argv[1] and argv[1][-3:] != ".py":
-            argv = argv[1:]
-    if installed(argv[0]) and "bin/" in argv[0]:
-        argv[0] = posixpath.basename(argv[0])
-    return tuple(argv), variables
 
 
 def without_local_flags(

@@ -1,15 +1,22 @@
 """The reporter's files in the replay, and those that the run needs but the bundle lacks."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from envsnap.engines.command import Invocation
+from envsnap.engines.entry import find_entry
+from envsnap.model.failure import Failure
 from envsnap.model.snapshot import Recording, Snapshot
 from envsnap.redact.placeholders import bind_bytes
 from envsnap.replay.plan.paths import absolute, working_directory
 from envsnap.replay.row import Row
+from envsnap.text import counted
 
 _INSTALLED = re.compile(r"(site|dist)-packages/|/lib(64)?/python3|^<")
+_DATA = (".json", ".jsonl", ".yaml", ".yml", ".txt", ".csv", ".md", ".jinja", ".j2", ".png", ".jpg")
+_READS_INPUT = rb"\bsys\.stdin\b|(?<![\w.])input\(|/dev/stdin"
+_MOST_NAMED = 12
 
 
 def recorded_files(recording: Recording) -> tuple[dict[str, bytes], tuple[str, ...]]:
@@ -24,16 +31,44 @@ def recorded_files(recording: Recording) -> tuple[dict[str, bytes], tuple[str, .
     return files, tuple(executables)
 
 
-def file_rows(snapshot: Snapshot, files: dict[str, bytes], invocation: Invocation) -> Iterator[Row]:
-    for path in files:
-        is_code = path.endswith((".py", ".sh")) or files[path].startswith(b"#!")
-        why = "the reporter's code" if is_code else ""
-        name = path.removeprefix(working_directory(snapshot).rstrip("/") + "/")
-        yield Row(f"files.{name}", "included", "laid out", why, attention=is_code)
-    for name in dict.fromkeys(_missing(snapshot, files, invocation)):
-        yield Row(f"files.{name}", "used", None, "the reporter's code is left out", gap=True)
+def file_rows(snapshot: Snapshot, files: dict[str, bytes], run: Invocation) -> Iterator[Row]:
+    cwd = working_directory(snapshot).rstrip("/") + "/"
+    data = [path for path in files if path.endswith(_DATA) and files[path][:2] != b"#!"]
+    code = [path for path in files if path not in data]
+    for field, paths, what in (("code", code, "the reporter's code: "), ("data", data, "")):
+        if paths:
+            names = ", ".join(path.removeprefix(cwd) for path in paths[:_MOST_NAMED])
+            why, count = (
+                what + names + ", ..." * (len(paths) > _MOST_NAMED),
+                counted(len(paths), "file"),
+            )
+            yield Row(f"files.{field}", count, count, why, attention=paths is code)
+    left_out = {
+        f"files.{name}": "the reporter's code is left out"
+        for name in _missing(snapshot, files, run)
+    }
+    for field, why in snapshot.unavailable.items():
+        if field.startswith("files."):
+            left_out[field] = f"it is left out, since {why}"
+    for field, why in left_out.items():
+        yield Row(field, "used", None, why, gap=True)
     for what in snapshot.report.missing_code if snapshot.report else ():
         yield Row("files", "used", None, what.rstrip("."), gap=True)
+
+
+def input_rows(argv: Sequence[str], code: bytes, failure: Failure | None) -> Iterator[Row]:
+    """Standard input is not recorded, and the replay's is empty."""
+    entry = find_entry(argv)
+    options = argv[entry.program_at + 1 : entry.start]
+    interprets = entry.engine == "python" or posixpath.basename(argv[0]) in ("sh", "bash")
+    names_no_program = all(
+        word == "-" or re.fullmatch("-[a-bd-ln-zA-Z]+", word) for word in options
+    )
+    reads_program = interprets and names_no_program and not entry.script
+    raised_in_it = failure and any(frame.file == "<stdin>" for frame in failure.frames)
+    if reads_program or raised_in_it or re.search(_READS_INPUT, code):
+        why = "it reads standard input, which is not recorded"
+        yield Row("command.stdin", None, "empty", why, gap=True)
 
 
 def _missing(snapshot: Snapshot, files: dict[str, bytes], invocation: Invocation) -> Iterator[str]:

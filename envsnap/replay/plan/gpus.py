@@ -1,5 +1,6 @@
 """The GPUs of the replay, and what follows from how they differ from the reporter's."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +20,7 @@ _GPU_PACKAGES = (
     *("torch", "vllm", "sglang", "jax", "cupy", "triton", "tensorflow", "numba", "cuda"),
     *("nvidia", "pynvml", "pycuda", "onnxruntime-gpu"),
 )
+_GPU_WORDS = rb"(?i)cuda|nvidia|nvml|nccl|gpu|rocm"
 # Cards of one model report sizes that differ a little, with the driver and with ECC.
 _SAME_MEMORY = 0.02
 
@@ -31,10 +33,16 @@ class Demand(Record, frozen=True):
     known: bool = True
 
 
-def demand(machine: Machine, run: Invocation, engine: Engine, env: dict[str, str]) -> Demand:
+def demand(
+    machine: Machine, run: Invocation, engine: Engine, env: dict[str, str], said: bytes
+) -> Demand:
+    """`said` is the reporter's code and its output, which may reach a GPU without any package."""
     is_engine = run.engine in _ENGINES
     names = (package.name for package in machine.packages)
-    can_use = is_engine or any(name.startswith(_GPU_PACKAGES) for name in names)
+    can_use = is_engine or engine.name in _ENGINES
+    can_use = can_use or any(name.startswith(_GPU_PACKAGES) for name in names)
+    if machine.gpu.devices and not can_use:
+        can_use = not machine.packages_complete or bool(re.search(_GPU_WORDS, said))
     if not can_use or "cpu" in (env.get("VLLM_TARGET_DEVICE"), run.arguments.get("device")):
         return Demand()
     asked = run.gpu_count

@@ -17,7 +17,7 @@ def recorded_image(
     obstacle = None
     if not runs_images:
         obstacle = "this runtime runs no images"
-    elif options.with_packages or options.with_editable:
+    elif options.changes_packages:
         obstacle = "an image's packages cannot be changed"
     elif options.base_image and known:
         obstacle = "you chose the base image"

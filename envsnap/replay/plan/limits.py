@@ -45,7 +45,7 @@ def limits(
     why = ""
     if ran_out and not had:
         why = "it ran out of memory, and how much it had is not known"
-    elif (snapshot.command.peak_memory_bytes or 0) > most_memory:
+    elif max(snapshot.command.peak_memory_bytes or 0, (had or 0) * ran_out) > most_memory:
         why = "the run used more memory than this machine can give"
     rows = [
         Row("limits.memory", _size(had), _size(given.memory_bytes), why, gap=bool(why)),

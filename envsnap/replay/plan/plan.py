@@ -8,7 +8,7 @@ from envsnap.engines.command import Invocation, parse_command
 from envsnap.engines.edit import with_flag
 from envsnap.model.machine import Machine
 from envsnap.model.record import Record
-from envsnap.model.snapshot import Recording, Snapshot
+from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
 from envsnap.replay.environment.spec import EnvironmentSpec
 from envsnap.replay.errors import CannotRun, Refused
 from envsnap.replay.host import Host
@@ -16,10 +16,11 @@ from envsnap.replay.model.supply import Supply
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.plan import argv as argvs
 from envsnap.replay.plan import hardware, limits
-from envsnap.replay.plan.files import file_rows, recorded_files
+from envsnap.replay.plan.files import file_rows, input_rows, recorded_files
 from envsnap.replay.plan.gpus import demand
 from envsnap.replay.plan.paths import absolute, home_directory, working_directory
-from envsnap.replay.plan.traffic import requests_to_send
+from envsnap.replay.plan.program import portable_argv, stand_ins
+from envsnap.replay.plan.traffic import requests_to_send, server_port
 from envsnap.replay.plan.variables import replayed_variables, unrecorded_rows
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes.interface import Job, ModelSource, Sandbox
@@ -74,16 +75,20 @@ def make_plan(
 
         return parse_command(tuple(argv), text_of)
 
-    argv, launcher_env = argvs.portable_argv(snapshot.command.argv, cwd, files)
+    argv, launcher_env = portable_argv(snapshot.command.argv, cwd, files, rebuilt=spec is not None)
     argv, dropped = argvs.without_local_flags(argv, parsed(argv))
     if model.dummy and parsed(argv).is_server:
         argv = _with_dummy_weights(argv, model)
     argv, edits = argvs.with_maintainers_flags(argv, options)
-    recorded_env = (machine.node_env if options.node else snapshot.command.env) | launcher_env
-    env, env_rows = replayed_variables(recorded_env, snapshot.failure, options)
+    code = b"\n".join((*files.values(), *(word.encode(errors="replace") for word in argv)))
+    inherited = machine.node_env if options.node else snapshot.command.env
+    env, env_rows = replayed_variables(inherited, launcher_env, snapshot.failure, code, options)
+    programs = stand_ins(machine.python, code) if spec else {}
 
     run = parsed(argv)
-    wanted = demand(machine, run, snapshot.engine, env)
+    wanted = demand(
+        machine, run, snapshot.engine, env, code + recording.members.get(LOG_MEMBER, b"")
+    )
     if remote:
         fitted = hardware.on_cluster(argv, wanted, options)
     else:
@@ -91,7 +96,8 @@ def make_plan(
     caps, limit_rows = limits.limits(snapshot, machine, host, remote=remote)
     ulimits, ulimit_rows = limits.ulimits(machine)
     timeout, stall, time_rows = limits.times(snapshot, options)
-    requests, request_rows = requests_to_send(recording, run.port, options)
+    port = server_port(run, snapshot)
+    requests, request_rows = requests_to_send(recording, port, options)
     plain_error = snapshot.failure is not None and snapshot.failure.exception == "ValueError"
 
     job = Job(
@@ -100,9 +106,9 @@ def make_plan(
         home=home_directory(snapshot),
         timeout=timeout,
         env=env,
-        files=files | model.files,
-        executables=executables,
-        port=run.port,
+        files=programs | files | model.files,
+        executables=(*programs, *executables),
+        port=port,
         requests=requests,
         check=options.check,
         stall=stall,
@@ -128,7 +134,6 @@ def make_plan(
         network="network" in options.allow,
         root="root" in options.allow,
     )
-    code = b"\n".join((*files.values(), *(word.encode(errors="replace") for word in argv)))
     rows = (
         *(spec.rows if spec else ()),
         *fitted.rows,
@@ -139,6 +144,7 @@ def make_plan(
         *dropped,
         *edits,
         *file_rows(snapshot, files, run),
+        *input_rows(argv, code, snapshot.failure),
         *env_rows,
         *unrecorded_rows(snapshot.command.env_names, code, options),
         *request_rows,

@@ -2,13 +2,27 @@
 
 from msgspec.structs import replace
 
+from envsnap.engines.command import Invocation, parse_command
 from envsnap.engines.signs import READY
 from envsnap.model.run import Request
-from envsnap.model.snapshot import Recording
+from envsnap.model.snapshot import Recording, Snapshot
 from envsnap.redact.placeholders import bind
 from envsnap.replay.errors import Refused
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.row import Row
+
+
+def server_port(run: Invocation, snapshot: Snapshot) -> int | None:
+    """Also of a server that a script starts, which only the record of the run knows."""
+    engine = snapshot.engine
+    if (
+        run.port
+        or run.is_server
+        or (snapshot.command.became_ready is None and not snapshot.requests)
+    ):
+        return run.port
+    flag = ("--port", engine.arguments["port"]) if "port" in engine.arguments else ()
+    return parse_command((engine.name or "python", "serve", *flag)).port
 
 
 def requests_to_send(

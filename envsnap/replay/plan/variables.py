@@ -2,7 +2,7 @@
 
 import re
 
-from envsnap.engines.variables import OFFLINE_ENV, is_replayed, loads_code
+from envsnap.engines.variables import OFFLINE_ENV, is_recorded, is_replayed, loads_code
 from envsnap.model.failure import Failure
 from envsnap.redact.placeholders import bind, has_secret_placeholder
 from envsnap.replay.errors import Refused
@@ -15,13 +15,26 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _DEVICE_CHOICE = re.compile(r".*_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
 _ABOUT_LIBRARIES = re.compile(r"\.so\b|undefined symbol|Error 803|CUBLAS_STATUS")
 # Set on most machines, and rarely a bug's cause. Missing code shows in the replay's own error.
-_USUAL = re.compile(r"PATH|PYTHON(?!OPTIMIZE|WARNINGS|HASHSEED|IOENCODING|UTF8)\w*|(UV|PIP)_\w+")
+_USUAL = re.compile(
+    r"PATH|OPENSSL_CONF|(UV|PIP|PYTHON)_\w+|PYTHON(PATH|HOME|STARTUP|UNBUFFERED|FAULTHANDLER"
+    r"|DONTWRITEBYTECODE|PYCACHEPREFIX|(NO)?USER\w+|BREAKPOINT)"
+)
+_WHERE_THINGS_ARE = re.compile(r"\w*PATH|VIRTUAL_ENV|CONDA_\w+|\w+_VISIBLE_DEVICES")
 _OFFLINE_SWITCHES = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_DATASETS_OFFLINE")
 
 
 def replayed_variables(
-    recorded: dict[str, str], failure: Failure | None, options: ReplayOptions
+    inherited: dict[str, str],
+    typed: dict[str, str],
+    failure: Failure | None,
+    code: bytes,
+    options: ReplayOptions,
 ) -> tuple[dict[str, str], list[Row]]:
+    """`typed` are those that the command line sets, and `code` is the reporter's own."""
+    recorded = inherited | typed
+    # Of the engines' own variables, a replay sets all that change what is computed.
+    meant = {name for name in typed if name == "PYTHONPATH" or not is_recorded(name)}
+    meant |= {name for name in _named_in(code) if not _WHERE_THINGS_ARE.fullmatch(name)}
     for name in (*options.env, *options.unset):
         if not _NAME.fullmatch(name):
             raise Refused(f"{name!r} is not the name of an environment variable")
@@ -30,8 +43,11 @@ def replayed_variables(
         if name in options.env or name in options.unset or name in OFFLINE_ENV:
             continue
         if obstacle := _obstacle(name, value):
-            gap = _could_matter(name, failure)
-            rows.append(Row(f"command.env.{name}", value, None, f"dropped: {obstacle}", gap=gap))
+            gap = (name in meant and not has_secret_placeholder(value)) or _could_matter(
+                name, value, failure
+            )
+            why = f"dropped: {obstacle}" + "; --env sets it" * gap
+            rows.append(Row(f"command.env.{name}", value, None, why, gap=gap))
         else:
             env[name] = bind(value)
     # A pod needs the guard only because its isolation is unsure, so its engine stays offline.
@@ -55,21 +71,28 @@ def _obstacle(name: str, value: str) -> str | None:
     return None
 
 
-def _could_matter(name: str, failure: Failure | None) -> bool:
+def _could_matter(name: str, value: str, failure: Failure | None) -> bool:
     message = failure.message if failure else ""
     if re.search(rf"\b{re.escape(name)}\b", message):
         return True
+    # Such as a cache folder that cannot be written, or an address that cannot be bound.
+    if len(value) > 6 and value in message and not _WHERE_THINGS_ARE.fullmatch(name):
+        return True
     if name == "LD_LIBRARY_PATH":
         return bool(_ABOUT_LIBRARIES.search(message))
-    return loads_code(name) and not _USUAL.fullmatch(name) and name != "OPENSSL_CONF"
+    return loads_code(name) and not _USUAL.fullmatch(name)
+
+
+def _named_in(code: bytes) -> set[str]:
+    return {name.decode() for name in re.findall(rb"""["'$]\{?(\w{1,128})""", code)}
 
 
 def unrecorded_rows(names: tuple[str, ...], code: bytes, options: ReplayOptions) -> list[Row]:
     """Variables that the reporter had set and their code names, but whose values are private."""
-    read = set(re.findall(rb"""["'$]\{?(\w{1,128})""", code))
+    read = _named_in(code)
     why = "the reporter's code names it, and its value was not recorded; --env sets it"
     return [
         Row(f"command.env.{name}", "set", None, why, mention=True)
         for name in names
-        if name.encode(errors="replace") in read and name not in (*options.env, "HOME", "PWD")
+        if name in read and name not in (*options.env, "HOME", "PWD", "USER", "_")
     ]

@@ -150,11 +150,15 @@ def test_weights_are_fetched_only_if_small_files_do_not_reproduce(hub, reporter,
         snapshot = repository / "snapshots" / (repository / "refs/main").read_text()
         raise ValueError("corrupt " + (snapshot / sys.argv[3]).read_text())
     """
-    snapshot = cache_entry(tmp_path / "theirs", FILES)
+    # The replays' cache outlives the test, so its weights have a name that no other run has.
+    weights = hub.url.rpartition("/")[2] + ".safetensors"
+    files = {"config.json": b"{}", weights: b"weights"}
+    hub.offer(files)
+    snapshot = cache_entry(tmp_path / "theirs", files)
     (snapshot.parents[1] / "refs").mkdir()
     (snapshot.parents[1] / "refs/main").write_text(COMMIT)
     reporter.install()
-    for file, downloads in (("config.json", False), ("model.safetensors", True)):
+    for file, downloads in (("config.json", False), (weights, True)):
         env = {"HF_HOME": str(tmp_path / "theirs")}
         bundle = reporter.capture(script, "--model", "org/model", file, env=env)
         assert shown(bundle)["failure"]["exception"] == "ValueError"

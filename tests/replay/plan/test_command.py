@@ -2,10 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from envsnap.model.failure import Failure, Frame
-from envsnap.model.run import IncludedFile, Request
+from envsnap.model.run import Engine, IncludedFile, Request
 from envsnap.model.snapshot import Recording, Report
 from envsnap.replay.errors import Refused
 from envsnap.replay.model.supply import Supply
+from envsnap.replay.plan.program import portable_argv
 from tests.support.plans import gaps, planned, row, running
 from tests.support.recordings import machine, recording
 
@@ -26,6 +27,11 @@ def with_file(recorded, path, content):
         ("uv run --with numpy vllm serve m", "vllm serve m"),
         ("uv run -m vllm.collect_env", "python -m vllm.collect_env"),
         ("uv run try.py", "python try.py"),
+        ("uv run --no-sync pytest test_x.py", "pytest test_x.py"),
+        ("uv run --with-requirements r.txt tool -v", "tool -v"),
+        ("uv pip install x", "uv pip install x"),
+        ("conda run -n dev mpirun -n 2 python a.py", "mpirun -n 2 python a.py"),
+        ("env A=1 /opt/v/bin/tool", "tool"),
         ("numactl -N 1 vllm serve /home/REDACTED_USER/m", "vllm serve /home/reporter/m"),
         ("vllm serve m --api-key REDACTED_SECRET_1 --port 1", "vllm serve m --port 1"),
     ],
@@ -51,6 +57,24 @@ def test_m10_variables_set_by_env_pass_the_same_list():
     assert (job.argv, job.env["VLLM_USE_V1"], "LD_PRELOAD" in job.env) == (SERVE, "1", False)
 
 
+def test_m10_env_behind_another_launcher_passes_it_too():
+    job = planned(running("nice", "env", "LD_PRELOAD=/x.so", *SERVE)).sandbox.job
+    assert "LD_PRELOAD" not in str((job.argv, job.env))
+
+
+def test_a_dropped_variable_that_was_meant_is_a_gap():
+    def env_gaps(*argv, **facts):
+        return gaps(planned(running(*argv, **facts))) - {"gpu.devices"}
+
+    assert env_gaps("env", "MINE=1", "HF_HOME=/data", *SERVE) == {"command.env.MINE"}
+    assert env_gaps("python", "-c", "getenv('RANK')", env={"RANK": "1"}) == {"command.env.RANK"}
+    failure, env = (
+        Failure("exception", "OSError", "cannot lock /nfs/triton/x"),
+        {"TRITON_HOME": "/nfs/triton"},
+    )
+    assert env_gaps(*SERVE, env=env, failure=failure) == {"command.env.TRITON_HOME"}
+
+
 def test_a_dropped_variable_is_a_gap_only_if_it_could_matter():
     env = {"LD_PRELOAD": "/x.so", "LD_LIBRARY_PATH": "/x", "PATH": "/x", "PYTHONUNBUFFERED": "1"}
     assert gaps(planned(running(*SERVE, env=env))) == {"gpu.devices", "command.env.LD_PRELOAD"}
@@ -73,6 +97,7 @@ def test_m11_the_plan_calls_out_the_reporters_code():
     assert row(planned(running("bash", "-c", "vllm serve m")), "command").attention
     assert row(planned(running(*SERVE, "--trust-rem")), "command.code-loading").attention
     configured = with_file(running(*SERVE, "--config", "c.yaml"), "c.yaml", b"worker_cls: a.B")
+    assert row(planned(with_file(running(*SERVE), "json.so", b"\0")), "files.code").attention
     assert "a.B" in row(planned(configured), "command.code-loading").replayed
 
 
@@ -107,6 +132,35 @@ def test_code_that_is_left_out_is_a_gap():
     failure = Failure("exception", "E", frames=(Frame("/srv/plugin/model.py", "forward"),))
     assert "files./srv/plugin/model.py" in gaps(planned(running(*SERVE, failure=failure)))
     assert "files" in gaps(planned(running(*SERVE, report=Report(missing_code=("the model",)))))
+
+
+def test_a_file_that_capture_left_out_is_a_gap():
+    assert "files.big.json" in gaps(planned(running(*SERVE, unavailable={"files.big.json": "big"})))
+
+
+@pytest.mark.parametrize(
+    ("command", "reads"),
+    [
+        *(("python", True), ("python -u -", True), ("bash -e", True), ("python -c input()", True)),
+        *(("python -c 1", False), ("python -m pip", False), ("bash -ec true", False)),
+    ],
+)
+def test_standard_input_is_a_gap(command, reads):
+    assert ("command.stdin" in gaps(planned(running(*command.split())))) == reads
+
+
+def test_an_image_keeps_its_own_programs():
+    argv = ("/opt/v/bin/python3", "a.py")
+    assert portable_argv(argv, "/", {}, rebuilt=False)[0] == argv
+
+
+def test_a_server_that_a_script_starts_gets_its_requests():
+    command = replace(recording().snapshot.command, argv=("sh", "serve.sh"), became_ready=True)
+    for arguments, port in (({}, 8000), ({"port": "81"}, 81)):
+        job = planned(
+            recording(command=command, engine=Engine("vllm", arguments=arguments))
+        ).sandbox.job
+        assert job.port == port and job.requests
 
 
 def test_requests_that_are_left_out_are_a_gap():

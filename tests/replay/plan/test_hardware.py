@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from envsnap.model.hardware import Gpu
+from envsnap.model.run import Engine
 from envsnap.model.software import Package, System, Torch
 from envsnap.probes.gpu import probe_gpu
 from envsnap.replay.errors import Refused
@@ -43,11 +44,20 @@ def test_missing_gpus_are_a_gap_and_it_runs_anyway(h100s):
 
 
 def test_a_run_that_had_no_use_for_gpus_gets_none_and_no_gap(h100s):
-    script = running("python", "-c", "1", machines=(machine(packages=(Package("six", "1"),)),))
+    bare = machine(packages=(Package("six", "1"),))
+    script = running("python", "-c", "1", machines=(bare,), engine=Engine("python"), log="")
     for recorded in (script, served_on(Gpu(visible=()))):
         for here in (h100s, Gpu(visible=())):
             plan = planned(recorded, here)
             assert (plan.sandbox.gpus, gaps(plan)) == ((), set())
+
+
+def test_a_script_may_reach_the_gpus_without_a_package():
+    bare = machine(packages=(Package("six", "1"),))
+    script = running(
+        "python", "-c", "CDLL('libcuda.so')", machines=(bare,), engine=Engine(), log=""
+    )
+    assert gaps(planned(script)) == {"gpu.devices"}
 
 
 def test_unknown_hardware_is_a_gap(h100s):
