@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
+from envsnap.engines.signs import READY
 from envsnap.failure.effects import is_effect
 from envsnap.failure.marks import line_end
 from envsnap.model.snapshot import Recording
@@ -91,9 +92,17 @@ class Case:
 
     @property
     def ran_well(self) -> bool:
-        return self.failure is None and (
-            self.command.exit_code == 0 or bool(self.command.became_ready)
-        )
+        return self.failure is None and (self.command.exit_code == 0 or self.came_up)
+
+    @cached_property
+    def came_up(self) -> bool:
+        """Whether the server was ready before it failed, if it did."""
+        if self.command.became_ready is not None:
+            return self.command.became_ready
+        at = min((at for sign in READY if (at := self.log.find(sign)) >= 0), default=None)
+        if at is None or self.failure is None:
+            return at is not None
+        return self.log.count("\n", 0, at) < (self.failure.log_line or 0)
 
     @property
     def gpus_wanted(self) -> int:
@@ -108,6 +117,8 @@ class Case:
             return self.flag("nnodes")
         if self.argument("distributed-executor-backend") in ("ray", "external_launcher"):
             return self.flag("distributed-executor-backend")
+        if self.failure and ", ip=" in (self.failure.process or ""):  # As Ray labels other nodes.
+            return f"It failed in {self.failure.process}"
         return self.variable("RAY_ADDRESS") or self.logged("Connecting to existing Ray cluster")
 
 

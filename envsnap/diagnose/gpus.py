@@ -31,7 +31,7 @@ def no_gpu_visible(case: Case) -> Found | None:
     torch, gpu = case.machine.torch, case.machine.gpu
     has_engine = case.version("vllm") or case.version("sglang")
     none_seen = gpu.visible == () and gpu.vendor in (None, "nvidia")
-    by_facts = none_seen and torch.cuda and has_engine and not case.ran_well
+    by_facts = none_seen and torch.cuda and has_engine and not (case.ran_well or case.came_up)
     if not (quote or by_facts) or _is_other_build(case):
         return None
     if not quote and uses_other_platform(case):
@@ -62,6 +62,7 @@ def driver_too_old(case: Case) -> Found | None:
         "driver on your system is too old",
         "PTX was compiled with an unsupported toolchain",
         "driver version is insufficient for CUDA runtime",
+        "please update your driver to a newer version",
     )
     gpu, built_for = case.machine.gpu, case.machine.torch.cuda
     major = release(built_for)[0] if release(built_for) else 0
@@ -71,7 +72,7 @@ def driver_too_old(case: Case) -> Found | None:
     else:
         nvidia = gpu.vendor in (None, "nvidia")
         behind = nvidia and () < release(gpu.driver_version) < (needed or 0,)
-    if not quote and (not behind or case.ran_well or _has_compat_library(case)):
+    if not quote and (not behind or case.ran_well or case.came_up or _has_compat_library(case)):
         return None
     target = f"{needed} or later" if behind and needed else "one that supports this CUDA build"
     supports = f", which supports CUDA {gpu.driver_cuda_version}" if gpu.driver_cuda_version else ""
@@ -95,7 +96,7 @@ def _has_compat_library(case: Case) -> bool:
 
 
 def gpu_arch_unsupported(case: Case) -> Found | None:
-    quote = case.says("no kernel image is available")
+    quote = case.says("no kernel image is available", "only supports Ampere GPUs or newer")
     if not quote and case.says("at least", "inimum", "only supported", "requires", "too low", ">="):
         quote = case.says("ompute capability", "Minimum capability", "CUDA capability")
     if not quote:
@@ -119,7 +120,7 @@ def gpu_arch_unsupported(case: Case) -> Found | None:
 def cuda_library_mismatch(case: Case) -> Found | None:
     loader_path = case.variable("LD_LIBRARY_PATH")
     missing = case.in_error(
-        r"\b(lib(?:cudart|cublas|cublasLt|cudnn|cusparse|cusparseLt|nvrtc|nvJitLink|nccl)"
+        r"\b(lib(?:cudart|cublas|cublasLt|cudnn\w{0,30}|cusparse|cusparseLt|nvrtc|nvJitLink|nccl)"
         r"\.so[.\d]{0,12}): cannot open"
     )
     if missing:

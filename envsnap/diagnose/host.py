@@ -3,6 +3,7 @@
 from envsnap.diagnose.case import Case, Found, release
 
 _CACHES = ("/.cache", "/.config", "/.triton", "/.local", "/.nv")
+_CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "VLLM_CACHE_ROOT", "TRITON_CACHE_DIR")
 
 
 def compiler_missing(case: Case) -> Found | None:
@@ -39,7 +40,10 @@ def home_not_writable(case: Case) -> Found | None:
     if caches:
         unwritable = any(cache.writable is False for cache in caches)
     elif box.home_writable is None:  # The error itself shows it, if the folder is a known cache.
-        unwritable = any(f"{name}/" in f"{path}/" for name in _CACHES)
+        named = filter(None, map(case.command.env.get, _CACHE_VARIABLES))
+        unwritable = any(f"{name}/" in f"{path}/" for name in _CACHES) or any(
+            _is_within(path, folder) for folder in named
+        )
     else:
         unwritable = not box.home_writable and (_is_within(path, home) or _is_within(home, path))
     if not unwritable:

@@ -3,11 +3,11 @@
 import math
 
 from envsnap.diagnose.case import Case, Found, whole_number
+from envsnap.engines.containers import DEFAULT_SHM_BYTES
 from envsnap.failure.effects import is_effect
 from envsnap.model.box import Cgroup
 from envsnap.text import human_size
 
-_CONTAINER_DEFAULT_SHM = 64 * 2**20
 _THROTTLE_PERIOD_SECONDS = 0.1
 
 
@@ -18,7 +18,7 @@ def shm_too_small(case: Case) -> Found | None:
     shm = case.machine.box.shm
     used = max((sample.shm_bytes or 0 for sample in case.snapshot.timeline), default=0)
     full = shm and (shm.free_bytes == 0 or used >= 0.98 * shm.total_bytes)
-    tight = shm and shm.total_bytes > 0 and (shm.total_bytes <= _CONTAINER_DEFAULT_SHM or full)
+    tight = shm and shm.total_bytes > 0 and (shm.total_bytes <= DEFAULT_SHM_BYTES or full)
     bus_error = case.headline if case.failure and case.failure.signal == "SIGBUS" else None
     no_space = case.says("/dev/shm", "/psm_") if case.says("No space left on device") else None
     if not (quote or no_space or (tight and (nccl_error or bus_error))):

@@ -3,7 +3,7 @@
 import posixpath
 
 from envsnap.diagnose.case import Case, Found, release
-from envsnap.diagnose.requirements import Conflict, conflicts
+from envsnap.diagnose.requirements import Conflict, conflicts, logged_conflicts
 from envsnap.text import counted
 
 _ENGINES = ("vllm", "sglang")
@@ -30,16 +30,27 @@ def transformers_mismatch(case: Case) -> Found | None:
             "Upgrade transformers and the engine. "
             "A model with its own code needs --trust-remote-code."
         )
+    elif case.snapshot.report and _names_a_misfit(case):
+        advice = "Install the transformers that this release of the engine was made with."
     else:
         return None
+    fits_badly = "model" if not broken and (unknown or saved) else "engine"
     return Found(
-        "This version of transformers does not fit the " + ("engine" if broken else "model"),
+        f"This version of transformers does not fit the {fits_badly}",
         (
             unknown or case.headline,
             str(broken) if broken else case.installed("transformers"),
             f"The checkpoint was saved with transformers {saved_with}" if saved_with else None,
         ),
         advice,
+    )
+
+
+def _names_a_misfit(case: Case) -> bool:
+    """A pasted report has no version ranges, but these errors need none."""
+    return bool(
+        case.says("is already used by a Transformers config")
+        or case.in_error(r"cannot import name '\w+' from '(transformers)[.']")
     )
 
 
@@ -87,8 +98,12 @@ def shadowed_import(case: Case) -> Found | None:
         if origin and _shadows(case, name, origin):
             path = origin.removesuffix("/__init__.py")
             evidence = (f"`import {name}` leads to {origin}", case.installed(name))
-        elif case.says(f"'{name}' is not a package", f"/{name}.py)"):
+        elif case.says(f"'{name}' is not a package") or (
+            case.says(f"/{name}.py)") and case.says(f"'{name}'")
+        ):
             path, evidence = f"{name}.py", (case.headline or "", None)
+        elif case.says(f"from '{name}' (unknown location)"):  # A folder with no __init__.py.
+            path, evidence = f"{name}/", (case.headline or "", None)
         else:
             continue
         return Found(
@@ -111,6 +126,8 @@ def _shadows(case: Case, name: str, origin: str) -> bool:
 
 def dependency_conflict(case: Case) -> Found | None:
     found = list(conflicts(case.machine, case.machine.packages))
+    if case.snapshot.report:
+        found += logged_conflicts(case.machine, case.log)
     if not found:
         return None
     found.sort(

@@ -8,6 +8,7 @@ from envsnap.failure.marks import line_end
 from envsnap.text import counted
 
 _COLLECTIVES = ("nccl", "all_reduce", "all_gather", "distributed_c10d", "init_process_group")
+_GLOO_FAILED = "Gloo connectFullMesh failed"
 _MOST_NODE_DIFFERENCES = 6
 
 
@@ -16,7 +17,9 @@ def tp_exceeds_visible_gpus(case: Case) -> Found | None:
         "larger than the number of available GPUs", "required GPUs exceeds the total number"
     )
     visible, wanted = _visible_gpus(case), case.gpus_wanted
-    by_facts = visible and wanted > visible and not case.ran_well
+    # Ranks that try to connect have all found their GPUs.
+    started = case.ran_well or case.came_up or case.says(_GLOO_FAILED)
+    by_facts = visible and wanted > visible and not started
     if not quote and (not by_facts or case.several_nodes or uses_other_platform(case)):
         return None
     counts = (
@@ -103,8 +106,10 @@ def _stuck_in_nccl(case: Case) -> str | None:
 
 
 def wrong_network_interface(case: Case) -> Found | None:
-    quote = case.says("Gloo connectFullMesh failed")
+    quote = case.says(_GLOO_FAILED)
     nodes = quote and case.several_nodes
+    if quote and not nodes and 0 < (visible := _visible_gpus(case) or 0) < case.gpus_wanted:
+        nodes = f"The run has {case.gpus_wanted} ranks, and this node {counted(visible, 'GPU')}"
     if not (quote and nodes) or case.says("closed by peer"):
         return None
     if 0 <= case.log.find("died unexpectedly") < case.log.find("connectFullMesh"):

@@ -3,13 +3,22 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from envsnap.failure.marks import marked_lines
 from envsnap.model.machine import Machine
 from envsnap.model.software import Package
 from envsnap.text import normalized_name
 
 _REQUIREMENT = re.compile(r"(\w[\w.-]{0,200}) ?(?:\[[^\]]{0,200}\])? ?\(?([<>=!~][^;)]{0,300})")
+
+# As `pip install` and `pip check` word it.
+_PIP_SAYS = re.compile(
+    r"([\w.-]{1,100}) (\d\S{0,60}) (?:requires|has requirement) (\S{1,300}?)(?:; .{0,200})?, "
+    r"but you have ([\w.-]{1,100}) (\d[\w.+]{0,60}(?<!\.))"
+)
+_MOST_LOGGED = 50
 
 
 class Conflict(NamedTuple):
@@ -39,6 +48,19 @@ def conflicts(machine: Machine, needers: Iterable[Package]) -> Iterator[Conflict
             needed, wanted = installed.get(normalized_name(found[1])), found[2].replace(" ", "")
             if needed and not _satisfies(needed.version, wanted):
                 yield Conflict(needer, needed, wanted)
+
+
+def logged_conflicts(machine: Machine, log: str) -> list[Conflict]:
+    """Those that pip reported, unless the listed packages show that it has changed since."""
+    found = []
+    for start, end in islice(marked_lines(log, (", but you have ",)), _MOST_LOGGED):
+        said = _PIP_SAYS.search(log, start, min(end, start + 1000))
+        if said and (requirement := _REQUIREMENT.match(said[3])):
+            pair = [Package(normalized_name(said[at]), said[at + 1]) for at in (1, 4)]
+            listed = [machine.package(one.name) or one for one in pair]
+            if [one.version for one in listed] == [one.version for one in pair]:
+                found.append(Conflict(pair[0], pair[1], requirement[2]))
+    return list(dict.fromkeys(found))
 
 
 def _satisfies(version: str, wanted: str) -> bool:

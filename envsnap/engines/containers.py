@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from envsnap.engines.names import word_set
 from envsnap.model.record import Record
 
+DEFAULT_SHM_BYTES = 64 * 2**20
 _PROGRAMS = ("docker", "podman", "nerdctl", "nvidia-docker")
 _SHORT_SWITCHES = "ditPqD"
 _SWITCHES = word_set("""

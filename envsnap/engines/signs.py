@@ -30,8 +30,10 @@ WRAPPERS = (
     "failed to be inspected",
     "died unexpectedly",
     "Executor failed",
+    "ChildProcessError: worker died",
+    "RuntimeError: Engine process (pid",
     "ChildFailedError",
-    "Received sigquit from a child process",
+    "Received sigquit from a child proc",
     "Initialization failed. Please see the error messages above",
 )
 # What a process says when another one has died.
@@ -52,7 +54,10 @@ ENGINE_DIED = (
     "Engine core initialization failed",
     "Engine loop has died",
     "Scheduler hit an exception",
-    "Received sigquit from a child process",
+    "Received sigquit from a child proc",
+    "scheduler is dead",
+    "MQLLMEngine is already dead",
+    "fatal signal from worker processes",
 )
 
 _VERSION = r"v?(\d{1,4}\.\d{1,4}[\w.+]{0,80})"

@@ -18,8 +18,9 @@ class Rank(IntEnum):
     USAGE = 6
     KILLED = 7
     WAITING = 8
-    INTERRUPT = 9
-    QUOTED = 10  # An error line on its own.
+    REFUSED = 9  # A bad request, which the server answered with 4xx.
+    INTERRUPT = 10
+    QUOTED = 11  # An error line on its own.
 
 
 @dataclass

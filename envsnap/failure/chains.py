@@ -21,7 +21,10 @@ _COMPILER_WRAPPERS = ("BackendCompilerFailed", "InductorError", "LoweringExcepti
 _ENTRY_POINTS = ("<module>", "_run_module_as_main")
 _CLEAN_UP = re.compile(r"clean|close|shutdown|teardown|destroy|__a?exit__|__del__")
 _HARMLESS_INTRO = re.compile(r"Exception ignored|Error in atexit|_report_usage|--- Logging error")
-_WENT_ON = re.compile(r"(?i)\b(?:ignor(?:ed|ing)|retrying|falling back|continuing|non-fatal)\b")
+_WENT_ON = re.compile(
+    r"(?i)\b(?:ignor(?:ed|ing)|retrying|falling back|continuing|non-fatal|skipping"
+    r"|failed to load plugin)\b"
+)
 _FAILED_REQUEST = ("Exception in ASGI application", "during processing of request")
 
 
@@ -107,6 +110,8 @@ def headline(exception: str | None, message: str) -> str:
 
 def _explains(later: Raised, earlier: Raised) -> bool:
     """Whether `later` was raised on purpose, to put a bare lookup failure into words."""
+    if later.exception == earlier.exception and _message(later) and not _message(earlier):
+        return True
     if later.link != "context" or earlier.exception not in _LOOKUPS:
         return False
     if _rank(later) is not Rank.SPECIFIC:

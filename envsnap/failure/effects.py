@@ -23,6 +23,8 @@ def is_effect(exception: str | None, message: str) -> bool:
         first = rest.partition("\n")[0]
     if exception in _CONTAINERS or "in DataLoader worker process" in first:
         return True
+    if exception == "EOFError":  # With a message, it is about a file.
+        return not first
     said = f"{exception}: {first}"
     # A sign of one word must be the whole class or message: "cancelled" is an ordinary word.
     return any(

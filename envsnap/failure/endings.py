@@ -4,6 +4,7 @@ import re
 
 from msgspec.structs import replace
 
+from envsnap.failure import last_words
 from envsnap.failure.candidates import Candidate, Rank
 from envsnap.failure.effects import tells_of_engine_death
 from envsnap.failure.lines import Line
@@ -11,13 +12,22 @@ from envsnap.failure.signals import SIGNALS, describe_signal
 from envsnap.failure.stacks import DUMP_LINE, dumped_threads
 from envsnap.failure.tracebacks import split_error
 from envsnap.model.failure import Failure, FailureKind
+from envsnap.text import signal_name
 
 MARKS = (
     *SIGNALS,
+    *last_words.MARKS,
+    "(core dumped)",
+    "Main process exited",
+    "segmentation fault",
     "Killed",
     "oom-kill",
     "oom_kill",
-    "died unexpectedly",
+    "xit code: -",
+    "exit code -",
+    "atchdog timeout (",
+    "Error('",
+    'Error("',
     "rror: ",
     "Exception: ",
     " [-h]",
@@ -28,6 +38,16 @@ MARKS = (
 _NAMES = "|".join(SIGNALS)
 _SHELL = r"(?:\S{1,200}: line \d+: +\d+ +|\[\d+\][+ -]{1,8}(?:\d+ +)?|srun: error: .{1,80}: )"
 _NOTICE = re.compile(rf"{_SHELL}({_NAMES})\b|({_NAMES})(?: +\(core dumped\).*|: \d+)?$")
+_OTHER_NOTICE = re.compile(
+    r"(?:\[\d+\][+ -]{1,8}\d+ +|zsh: )(segmentation fault|abort|bus error|illegal hardware)"
+    r"|\S{1,200}: Main process exited, code=(?:killed|dumped), status=\d+/(SEGV|ABRT|BUS|ILL)"
+)
+_CHILD_SIGNAL = re.compile(
+    r"(?:^Exit| died,? (?:unexpectedly |with )?\(?exit) code:? -([4679]|11)\b"
+)
+_STALLED = re.compile(r"(?:Scheduler w|W)atchdog timeout \((?!.*soft=True)")
+_REPR = re.compile(r"""([A-Za-z_]\w{0,80}Error)\((['"])(.*)\2\)$""")
+_ZSH_SIGNALS = {"s": "SIGSEGV", "a": "SIGABRT", "b": "SIGBUS", "i": "SIGILL"}
 _KILLED = re.compile(rf"{_SHELL}[Kk]illed\b|(?:zsh: k|K)illed(?:: 9| {{2,}}\S.*)?$")
 _OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of memory: Killed process|Detected \d+ oom.kill event|result 'oom-kill'"
@@ -88,7 +108,7 @@ class Endings:
             signal=signal,
             process=line.process or None,
             log_line=line.number,
-            probable=rank in (Rank.KILLED, Rank.QUOTED),
+            probable=rank in (Rank.KILLED, Rank.QUOTED, Rank.QUOTED_CAUSE),
         )
         candidate = Candidate(failure, rank, decisive=rank in (Rank.SPECIFIC, Rank.DEATH))
         self._found.append(candidate)
@@ -112,8 +132,11 @@ class Endings:
                 line, Rank.SPECIFIC, "signal", text[text.find(_WATCHDOG) :], "SIGABRT"
             )
             crash.failure = replace(crash.failure, exception="DistBackendError")
-        elif text.startswith("LLVM ERROR") or text.endswith("FATAL FIPS SELFTEST FAILURE"):
-            self._add(line, Rank.SPECIFIC, "signal", text, "SIGABRT")
+        elif line.level not in ("WARNING", "DEBUG") and (words := last_words.last_words(text)):
+            kind: FailureKind = "signal" if words.signal else "exit"
+            self._add(line, words.rank, kind, words.message, words.signal)
+        elif _STALLED.match(text):  # SGLang then kills itself, which is no OOM kill.
+            self._add(line, Rank.SPECIFIC, "hang", text)
         elif found := _CAUGHT_SIGNAL.search(text):
             signal = found[1] or SIGNALS.get(found[2], "SIGSEGV")
             self._add(line, Rank.SPECIFIC, "signal", describe_signal(signal), signal)
@@ -123,18 +146,26 @@ class Endings:
         return True
 
     def _death(self, line: Line, text: str) -> bool:
-        if (found := _NOTICE.match(text)) and not line.level:
-            name = found[1] or found[2]
-            self._add(line, Rank.NOTICE, "signal", name, SIGNALS[name])
+        if not line.level and (signal := _noticed_signal(text)):
+            self._add(line, Rank.NOTICE, "signal", describe_signal(signal), signal)
         elif _OUT_OF_MEMORY.search(text):
             self._add(line, Rank.NOTICE, "oom-kill", text, "SIGKILL")
         elif _KILLED.match(text):
             self._add(line, Rank.KILLED, "oom-kill", "Killed", "SIGKILL")
-        elif line.level in ("ERROR", "CRITICAL") and tells_of_engine_death(text):
+        elif found := _CHILD_SIGNAL.search(text):
+            self._child_ended_by(signal_name(int(found[1])), line, text)
+        elif _is_error_or_sglangs(line, text) and tells_of_engine_death(text):
             self._add(line, Rank.DEATH, "exit", text)
         else:
             return False
         return True
+
+    def _child_ended_by(self, signal: str, line: Line, text: str) -> None:
+        """The parent's word says more than the errors that it goes on to raise."""
+        if signal == "SIGKILL":
+            self._add(line, Rank.QUOTED_CAUSE, "oom-kill", text, signal)
+        else:
+            self._add(line, Rank.NOTICE, "signal", describe_signal(signal), signal)
 
     def _error_line(self, line: Line, text: str) -> None:
         if usage := _USAGE.search(text[:200]):
@@ -143,7 +174,7 @@ class Endings:
             self._add(line, Rank.USAGE, "exit", said)
         elif line.level == "ERROR" and "error while attempting to bind" in text:
             self._add(line, Rank.USAGE, "exit", text)  # All that uvicorn says before it exits.
-        elif line.level in ("", "ERROR") and (error := split_error(text)):
+        elif line.level in ("", "ERROR") and (error := split_error(text) or _split_repr(text)):
             exception, message = error
             if message and exception != "Error":
                 quoted = self._add(line, Rank.QUOTED, "exception", message)
@@ -158,6 +189,30 @@ class Endings:
             return text  # As click words it.
         found = _USAGE_ERROR.match(text)
         return text if found and found[1].startswith(_ARGPARSE) else None
+
+
+def tells_of_an_end(text: str) -> bool:
+    """Whether a line, less its prefixes, is a program's word on how a process ended."""
+    return bool(_noticed_signal(text) or last_words.last_words(text))
+
+
+def _noticed_signal(text: str) -> str | None:
+    """The signal that a shell, Slurm or systemd says a process died of."""
+    if found := _NOTICE.match(text):
+        return SIGNALS[found[1] or found[2]]
+    if found := _OTHER_NOTICE.match(text):
+        return _ZSH_SIGNALS[found[1][0]] if found[1] else f"SIG{found[2]}"
+    return None
+
+
+def _is_error_or_sglangs(line: Line, text: str) -> bool:
+    """SGLang's lines have no level."""
+    return line.level in ("ERROR", "CRITICAL") or text.startswith(("Received sigquit", "Rank "))
+
+
+def _split_repr(text: str) -> tuple[str, str] | None:
+    found = _REPR.match(text)
+    return (found[1], found[3]) if found else None
 
 
 def _is_sentence(before: str) -> bool:

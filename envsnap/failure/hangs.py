@@ -24,6 +24,8 @@ _NO_PROGRESS = re.compile(
     r"|KeyboardInterrupt|[Ss]hut(?:ting )?down"
 )
 _PROGRESS = re.compile(r'"POST /|\d%|startup complete')
+_STALLED = re.compile(r"prompt throughput: 0\.0 .{0,40}throughput: 0\.0 .{0,20}Running: [1-9]")
+_FEWEST_STALLED = 4  # Reports, ten seconds apart. One long prefill can give a few.
 _BACKGROUND = (
     "_monitor.py",
     "usage_lib.py",
@@ -41,8 +43,26 @@ _WAITING_FOR_ANOTHER = re.compile(
 )
 
 
-def repeated_wait(tail: Sequence[Line]) -> Failure | None:
-    """The hang shown by a log's last lines, if they say again and again that it is waiting."""
+def logged_hang(tail: Sequence[Line]) -> Failure | None:
+    """The hang that a log's last lines show."""
+    return _repeated_wait(tail) or _no_tokens(tail)
+
+
+def _no_tokens(tail: Sequence[Line]) -> Failure | None:
+    stalled = []
+    for line in reversed(tail):
+        if _STALLED.search(line.text):
+            stalled.append(line)
+        elif "throughput: " in line.text or _PROGRESS.search(line.text):
+            break
+    if len(stalled) < _FEWEST_STALLED:
+        return None
+    message = "Requests are running, and no token is processed"
+    first = stalled[-1]
+    return Failure("hang", message=message, log_line=first.number, probable=True)
+
+
+def _repeated_wait(tail: Sequence[Line]) -> Failure | None:
     waits: list[Line] = []
     prose = 0
     for line in reversed(tail):
@@ -52,7 +72,9 @@ def repeated_wait(tail: Sequence[Line]) -> Failure | None:
         if _WAIT.search(text) and (not waits or _wording(line) == _wording(waits[0])):
             waits.append(line)
         elif waits:
-            break
+            is_wrapped_rest = waits[0].level and not (line.level or line.process)
+            if not is_wrapped_rest or _PROGRESS.search(text):
+                break
         elif line.level in ("INFO", "DEBUG") or _PROGRESS.search(text):
             return None
         else:

@@ -36,6 +36,7 @@ _PREFIXES = (
     r" {0,4}(?P<label_slurm>\d{1,5}):(?= |$)",
     r"(?P<label_compose>[A-Za-z][\w.-]{0,80}(?:[-_]\d{1,3} {1,40}| {2,40}))\|(?= |$)",
     r" {0,3}>(?!>> )",
+    r"E  (?= )",  # pytest
     r" {0,40}\|(?= |$)",
 )
 _JSON_TEXT = ("log", "message", "msg", "MESSAGE", "textPayload", "event", "text")

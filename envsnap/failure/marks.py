@@ -12,6 +12,7 @@ CRASH_MARKS = (
     "*** SIG",
     "LLVM ERROR",
     "FIPS SELFTEST FAILURE",
+    "Memory access fault by GPU",
 )
 FAILURE_MARKS: tuple[bytes, ...] = tuple(
     mark.encode() for mark in (TRACEBACK_MARK, *CRASH_MARKS, "died unexpectedly", ": error: ")

@@ -1,5 +1,7 @@
 """Choosing a log's root cause among the errors that it shows."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,7 +10,7 @@ from envsnap.engines.signs import ENGINE_DIED, READY
 from envsnap.failure.candidates import Candidate, Rank
 from envsnap.failure.chains import DIAGNOSTIC, candidates_of, headline, is_uncaught
 from envsnap.failure.endings import MARKS, Endings
-from envsnap.failure.hangs import repeated_wait
+from envsnap.failure.hangs import logged_hang
 from envsnap.failure.lines import Line, learn_prefixes, plain, unwrap
 from envsnap.failure.marks import CRASH_MARKS, TRACEBACK_MARK, line_end, marked_lines
 from envsnap.failure.tracebacks import Tracebacks
@@ -18,6 +20,8 @@ _MARKS = (TRACEBACK_MARK, '", line ', "fatal   :", *CRASH_MARKS, *MARKS, *ENGINE
 _LINES_BEFORE = 8  # Read before a traceback, for what introduces it.
 _TAIL_CHARACTERS = 100_000
 _MOST_WRAPPERS = 8
+_ANSWER = re.compile(r'"POST \S{1,200} HTTP/[\d.]{1,3}" (\d)')
+_LONGEST_REFUSAL = 300  # Lines from the start of a traceback to its request's answer.
 
 
 def root_cause(log: str) -> Failure | None:
@@ -49,7 +53,7 @@ def find_candidates(text: str) -> list[Candidate]:
                 diagnostics.append(line)
     candidates = [*candidates_of(tracebacks.found), *endings.found]
     candidates.sort(key=lambda candidate: candidate.line)
-    if hang := repeated_wait(last_lines(text)):
+    if hang := logged_hang(last_lines(text)):
         candidates.append(Candidate(hang, Rank.WAITING))
     _add_child_output(candidates, diagnostics)
     return _weigh(candidates, text)
@@ -107,6 +111,7 @@ def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
     run_began = max([_last_line_with(before_ready, ("```",)), *(n for n in effects if n < ready)])
     last_effect = max(effects, default=0)
     fatal = max((c.line for c in candidates if c.decisive and c.rank is Rank.SPECIFIC), default=0)
+    refused = _refused(candidates, text)
     kept = []
     for candidate in candidates:
         failure = candidate.failure
@@ -121,11 +126,34 @@ def _weigh(candidates: Sequence[Candidate], text: str) -> list[Candidate]:
         elif failure.kind == "exception" and not _ended_its_process(failure):
             if run_began < candidate.line < ready and not candidate.decisive:
                 continue
+            if candidate.line in refused:
+                if candidate.line > answered:
+                    kept.append(Candidate(failure, Rank.REFUSED))
+                continue
             in_request = 0 < ready < candidate.line < fatal and not candidate.decisive
             if (in_request or candidate.line < answered) and not _is_in_engine(failure):
                 candidate.rank = max(candidate.rank, Rank.SURVIVED)
         kept.append(candidate)
     return kept
+
+
+def _refused(candidates: Sequence[Candidate], text: str) -> set[int]:
+    """The lines of errors that a server caught and logged, and then answered with 4xx."""
+    if not re.search(r'" 4\d\d', text):
+        return set()
+    numbers, statuses, position, number = [], [], 0, 1
+    for found in _ANSWER.finditer(text):
+        number, position = number + text.count("\n", position, found.start()), found.start()
+        numbers.append(number)
+        statuses.append(found[1])
+    return {
+        candidate.line
+        for candidate in candidates
+        if not (candidate.decisive or _is_in_engine(candidate.failure))
+        and (at := bisect_right(numbers, candidate.line)) < len(numbers)
+        and statuses[at] == "4"
+        and numbers[at] - candidate.line < _LONGEST_REFUSAL
+    }
 
 
 def _ended_its_process(failure: Failure) -> bool:

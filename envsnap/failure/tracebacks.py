@@ -18,6 +18,11 @@ _FRAME = re.compile(r'File "([^"]{1,1000})", line (\d{1,9})(?:, in ?(\S{0,200}))
 _NOTEBOOK_FRAME = re.compile(
     r"(?:File (\S{1,1000}):(\d{1,9})|Cell In ?\[\d+\], line \d+)(?:, in ([\w.<>]{1,200})|$)"
 )
+# IPython before 8, which Colab has. Copied from there, the file is a Markdown link.
+_OLD_NOTEBOOK_FRAME = re.compile(
+    r"\[?([/~]\S{1,1000}\.py|<ipython-input-[\w-]{1,40}>)(?:\]\(\S{1,200}\))? in "
+    r"(?:(\w{1,200})\(|<(?:module|cell line))"
+)
 _ERROR = re.compile(
     r"((?:[\w<>]{1,80}\.){0,12})([A-Za-z_]\w{0,80})(?:\([\w.]{1,80}\))?(?::(?: |$)|$)"
 )
@@ -76,7 +81,8 @@ def _indent(text: str) -> int:
 
 def _frame(text: str) -> Frame | None:
     if not text.startswith(("File ", "Cell In")):
-        return None
+        old = _OLD_NOTEBOOK_FRAME.match(text)
+        return Frame(old[1], old[2] or "<module>") if old else None
     found = _FRAME.match(text) or _NOTEBOOK_FRAME.match(text)
     if found is None:
         return None

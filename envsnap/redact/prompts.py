@@ -56,5 +56,7 @@ def _strings(text: str, start: int) -> Iterator[values.Value]:
 
 
 def _left_out(page: Page, start: int, end: int) -> Iterator[Span]:
-    if page.text[start:end].strip() not in ("", PROMPT):
-        yield Span(start, end, "prompt", "PROMPT", page.text[start:end], PROMPT)
+    """An answer of nothing but "!" tells of nobody, and is the sign of an overflow."""
+    text = page.text[start:end]
+    if text.strip().strip("!") not in ("", PROMPT):
+        yield Span(start, end, "prompt", "PROMPT", text, PROMPT)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from envsnap.engines.containers import DEFAULT_SHM_BYTES
 from envsnap.engines.signs import logged_version
 from envsnap.engines.variables import is_recorded
 from envsnap.model.box import Box, Cgroup, Container, Space
@@ -14,6 +15,7 @@ from envsnap.reports import prose
 from envsnap.reports.environment import Environment
 from envsnap.reports.logged import logged_gpus, logged_model, read_logged
 from envsnap.reports.machine import read_machine, version_in
+from envsnap.reports.manifests import IN_MANIFEST
 from envsnap.reports.outline import Outline
 from envsnap.reports.output import Output
 from envsnap.reports.own import Stated
@@ -64,7 +66,11 @@ def assemble(outlines: Sequence[Outline], output: Output) -> tuple[Recording, di
     )
 
     rows = [row for outline in outlines for row in outline.rows]
-    machine = read_machine(block, listing, rows, log, env, _box(recovered, block, log))
+    box = _box(recovered, block, log)
+    if _has_default_shm(recovered):
+        box = replace(box, shm=Space(DEFAULT_SHM_BYTES))
+        inferred["box.shm"] = "the container's command sets no --shm-size or --ipc"
+    machine = read_machine(block, listing, rows, log, env, box)
     machine = replace(machine, packages_complete=stated.package_count == len(machine.packages))
     members = {LOG_MEMBER: log.encode(errors="replace")} if log else {}
     files = []
@@ -195,6 +201,17 @@ def _box(recovered: Recovered, block: Environment, log: str) -> Box:
         wsl="microsoft" in platform.lower() if platform else ("WSL is detected" in log or None),
         shm=Space(run.shm_bytes) if run and run.shm_bytes else None,
         cgroup=Cgroup(memory_limit_bytes=run.memory_bytes) if run and run.memory_bytes else None,
+    )
+
+
+def _has_default_shm(recovered: Recovered) -> bool:
+    """Only a whole command line shows it: a manifest's volumes are not read."""
+    run = recovered.container
+    if run is None or recovered.source == IN_MANIFEST or recovered.guesses:
+        return False
+    return not any(
+        name in ("shm-size", "ipc", "pod") or "/dev/shm" in value or value.startswith("$")
+        for name, value in run.options
     )
 
 

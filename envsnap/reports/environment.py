@@ -22,6 +22,7 @@ _SECTIONS = {
     "ENV Variables": "variables",
 }
 _TITLE = re.compile(r"[\w /]{1,30} (?:Info|Environment)$|uv is set$")
+_LSCPU_LINES = 60  # A terminal wraps its long lines into some that have no label.
 _MAX_LINE = 8192
 
 
@@ -127,7 +128,8 @@ def _may_be_cut(last_line: str) -> bool:
 def _more_follows(block: Environment, lines: Sequence[Line], at: int) -> bool:
     if not (block.is_printed or block.announced):
         return False
-    ahead = [line.text.strip() for line in lines[at + 1 : at + 9]]
+    reach = _LSCPU_LINES if block.section == "cpu" and not block.listed else 8
+    ahead = [line.text.strip() for line in lines[at + 1 : at + 1 + reach]]
     return any(_LISTED.match(text) or _label(text) in DISTINCTIVE for text in ahead)
 
 

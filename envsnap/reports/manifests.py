@@ -9,6 +9,7 @@ from envsnap.engines.config import load_yaml
 from envsnap.reports.paste import Line
 from envsnap.reports.typed import Typed, unwrapped
 
+IN_MANIFEST = "command, in a manifest"
 _KEY = re.compile(
     r"(\s{0,60}(?:- )?)(image|entrypoint|command|args|env|environment|shm_size):(?:\s|$)"
 )
@@ -19,7 +20,7 @@ _MAX_CONTAINERS = 20
 def find_manifests(lines: Sequence[Line], skipped: Sequence[bool]) -> Iterator[Typed]:
     for keys, places in _containers(lines, skipped)[:_MAX_CONTAINERS]:
         if typed := _command(keys):
-            typed.places, typed.source = places, "command, in a manifest"
+            typed.places, typed.source = places, IN_MANIFEST
             yield typed
 
 

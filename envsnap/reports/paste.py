@@ -1,11 +1,14 @@
 """Undoes what pasting does to text: quoting, Markdown, HTML, colour codes and odd spaces."""
 
 import html
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from envsnap.failure.lines import peel
 from envsnap.reports.reflow import reflowed
+from envsnap.reports.shapes import is_output
 from envsnap.text import strip_escapes
 
 # Terminals, browsers and editors each spell the escape character their own way, or lose it.
@@ -26,6 +29,9 @@ _PRE_TAG = re.compile(r"<pre(?: [^<>]{0,300})?>(?:<code[^<>]{0,300}>)?|(?:</code
 _CODE_TAG = re.compile(r"</?code(?: [^<>]{0,300})?>")
 _STYLE_TAG = re.compile(r"</?(?:b|strong|em|span)(?: [^<>]{0,300})?>")
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]<>#=.()+|-])")
+_ENVIRONMENT_START = re.compile(
+    r"Collecting environment information|(?:PyTorch version|OS) {0,40}: |Python: 3\.|\[pip3\] "
+)
 # Only this much of each end is read line by line, which bounds the cost of a huge log.
 _EDGE = 2**20
 _EDGE_LINES = 10_000
@@ -42,7 +48,9 @@ class Line(NamedTuple):
 
 
 def lines_of(text: str) -> list[Line]:
-    text = _INVISIBLE.sub("", text).replace("\r\r\n", "\n").replace("\r\n", "\n")
+    text = (
+        _INVISIBLE.sub("", _from_json(text) or text).replace("\r\r\n", "\n").replace("\r\n", "\n")
+    )
     text = strip_escapes(text).replace("\r", "\n")
     head = sum(len(row) + 1 for row in text[:_EDGE].split("\n", _EDGE_LINES)[:-1])
     tail = sum(len(row) + 1 for row in text[-_EDGE:].rsplit("\n", _EDGE_LINES)[1:])
@@ -54,10 +62,25 @@ def lines_of(text: str) -> list[Line]:
     return [*first, middle, *_lines(text[len(text) - tail + 1 :], block)]
 
 
+def _from_json(text: str) -> str | None:
+    """An issue as GitHub's API gives it, or `pip list --format json`, as plain text."""
+    try:
+        document = json.loads(text[:_EDGE])
+    except (ValueError, RecursionError):
+        return None
+    match document:
+        case {"body": str(body)}:
+            return f"{document.get('title') or ''}\n\n{body}\n"
+        case [{"name": str(), "version": str()}, *_]:
+            listed = (one for one in document if isinstance(one, dict))
+            return "".join(f"{one.get('name')}=={one.get('version')}\n" for one in listed)
+    return None
+
+
 def _lines(text: str, block: int) -> list[Line]:
     escaped = "<module>" not in text and bool(_ENTITY.search(text))
     lines = []
-    for line in _unfenced(_rows(text), block):
+    for line in _unfenced(_unlabelled(_rows(text)), block):
         row = _ENTITY.sub(_entity, line.text) if escaped else line.text
         lines += [Line(part.rstrip(), line.block) for part in reflowed(row)]
     return lines
@@ -75,7 +98,22 @@ def _rows(text: str) -> list[str]:
     return [row[quote.end() :] if (quote := _QUOTE.match(row)) else row for row in rows]
 
 
-def _unfenced(rows: list[str], block: int) -> Iterator[Line]:
+def _unlabelled(rows: list[str]) -> Iterator[str]:
+    """An environment that a job or a container printed has their label on every line."""
+    inside = False
+    for row in rows:
+        if inside or _ENVIRONMENT_START.search(row, 1, 300):
+            line = peel(row)
+            is_labelled = line.text != row and not line.level and not row.lstrip().startswith("|")
+            starts = _ENVIRONMENT_START.match(line.text.lstrip())
+            inside = is_labelled and bool(starts or (inside and not is_output(line.text)))
+            if inside:
+                yield line.text
+                continue
+        yield row
+
+
+def _unfenced(rows: Iterable[str], block: int) -> Iterator[Line]:
     """The rows without their fences and tags."""
     opener = "```" if block % 2 else ""
     for row in rows:

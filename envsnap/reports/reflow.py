@@ -19,7 +19,8 @@ _OTHER_STARTS = (
     r"={30,}|\bGPU \d[\d,]{0,40}(?: Compute Capability)?: |(?:🐛 )?Describe the bug|Legend:"
     "|(?:System|PyTorch|CUDA / GPU|CPU|vLLM) Info|Python Environment|Environment Variables"
     "|Versions of relevant libraries|Collecting environment information"
-    r"|(?<= )(?:PyTorch|CUDA Driver Version|NVIDIA Topology|[a-z][a-z_-]{1,40}): (?=\d|Module|$)"
+    r"|(?<= )(?!(?:list|core|socket|sizes|cache|family):)"  # The last words of lscpu's labels.
+    r"(?:PyTorch|Python|CUDA Driver Version|NVIDIA Topology|[a-z][a-z_-]{1,40}): (?=\d|Module|$)"
     r"|\b(?:CPU|Architecture|Model name|Model|CPU op-mode\(s\)|CPU family|Vendor ID|Stepping):"
     r"|NUMA node\d{1,3} CPU\(s\):|(?:NUMA node|Socket|Thread|Core|On-line CPU)\(s\)|CPU\(s\):"
     r"|(?<!Build )Flags:|Virtualization|Hypervisor vendor:|L[123]\w? cache:|Vulnerability "

@@ -2,6 +2,7 @@
 
 import re
 
+from envsnap.failure.endings import tells_of_an_end
 from envsnap.failure.lines import peel
 
 _HEAD = 400  # A line shows its kind near its start.
@@ -13,7 +14,9 @@ _OUTPUT = re.compile(
   | \ NCCL\ (?:INFO|WARN)[ ]
   | \d%(?:\||\ Completed\ \|)
   | \.py:\d{1,6}:\ \w{0,40}Warning:
-  | ^\s{0,40}(?:
+  | (?:^|["'`]|:\ )!{8}
+  | ,\ but\ you\ have\ [\w.-]{1,100}\ \d
+  | ^\s{0,40}(?:E\ {3,12})?(?:
         \[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d\d:\d\d:\d\d | [A-Z][a-z]{2}\ {1,2}\d{1,2}\ \d\d:\d\d:\d\d[ ]
       | \[Gloo\] | \[\ {0,6}\d{1,9}\.\d{6}\] | [\w.-]{1,60}\ exited\ with\ code\ \d
       | \{"(?:log|message|msg|level|levelname|time|timestamp|asctime|ts|@timestamp|severity)":
@@ -55,7 +58,8 @@ _PROMPT = re.compile(
 def is_output(line: str) -> bool:
     """Whether only a program would write this line."""
     peeled = peel("" if line.lstrip().startswith("|") else line[:_HEAD])  # Not a table's row.
-    return bool(peeled.process or peeled.level or _OUTPUT.search(line[:_HEAD]))
+    is_labelled = peeled.process or peeled.level
+    return bool(is_labelled or _OUTPUT.search(line[:_HEAD]) or tells_of_an_end(peeled.text.strip()))
 
 
 def is_heading(line: str) -> bool:

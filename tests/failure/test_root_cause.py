@@ -138,6 +138,12 @@ def test_an_exit_status_gives_way_to_the_builds_output_however_long():
             "bad_alloc",
             "no room",
         ),
+        ("python: /src/a.cpp:4: int f(int): Assertion `n > 0' failed.", "SIGABRT", None, "n > 0"),
+        ("free(): invalid pointer", "SIGABRT", None, "invalid pointer"),
+        ("Memory access fault by GPU node-2 on address 0x7f00.", "SIGABRT", None, "access fault"),
+        ("python: symbol lookup error: /x/_C.so: undefined symbol: f", None, None, "symbol: f"),
+        ("[1]    42 segmentation fault (core dumped)  vllm serve", "SIGSEGV", None, "Segmentation"),
+        ("a.service: Main process exited, code=dumped, status=7/BUS", "SIGBUS", None, "Bus"),
         ("Illegal instruction (core dumped)", "SIGILL", None, "Illegal instruction"),
         ("./go.sh: line 4:  771 Bus error   (core dumped) python a.py", "SIGBUS", None, "Bus"),
         ("(pid=4) *** SIGSEGV received at time=17 on cpu 3 ***", "SIGSEGV", None, "Segmentation"),
@@ -154,6 +160,10 @@ def test_a_wait_repeated_to_the_end_is_a_hang_despite_health_checks_and_prose():
     health = 'INFO:     127.0.0.1:1 - "GET /health HTTP/1.1" 200 OK\n'
     failure = root_cause(READY + (WAIT + health) * 3 + "\nand so on, for an hour.\n")
     assert (failure.kind, failure.log_line) == ("hang", 2)
+
+
+def test_a_wait_that_the_terminal_wrapped_is_a_hang():
+    assert root_cause(WAIT.replace(" in 60", "\nin 60") * 3).kind == "hang"
 
 
 def test_a_wait_ended_with_ctrl_c_is_a_hang():
@@ -180,3 +190,64 @@ def test_peeling_keeps_the_label_the_level_and_the_indentation():
 def test_the_bounded_log_can_tell_a_failure_from_chatter():
     assert any(mark in REAL.encode() for mark in FAILURE_MARKS)
     assert not any(mark in (READY + ANSWERED + WAIT).encode() for mark in FAILURE_MARKS)
+
+
+REFUSED = logged("ERROR", CAUGHT) + ANSWERED.replace("200 OK", "400 Bad Request")
+
+
+def test_a_refused_request_counts_only_when_the_log_shows_nothing_else():
+    assert root_cause(READY + REFUSED).exception == "OSError"
+    assert root_cause(READY + REFUSED + ANSWERED) is None
+    assert root_cause(READY + REFUSED + "Killed\n").kind == "oom-kill"
+    assert root_cause(READY + REFUSED + WRAPPER).exception == "RuntimeError"
+
+
+def test_a_plugin_that_did_not_load_stopped_nothing():
+    log = logged("ERROR", f"Failed to load plugin x\n{CAUGHT}") + REAL
+    assert root_cause(log).exception == "ValueError"
+
+
+def test_a_cause_with_no_message_gives_way_to_its_wording():
+    log = traceback("TimeoutError") + CAUSE + traceback("TimeoutError: no answer from rank 1")
+    assert root_cause(log).message == "no answer from rank 1"
+
+
+def test_the_frames_of_an_old_notebook():
+    failure = root_cause(
+        "KeyError    Traceback (most recent call last)\n"
+        "<ipython-input-3-ab12> in <cell line: 1>()\n----> 1 go()\n\n"
+        "[/lib/a.py](https://localhost:8080/#) in go(x)\n---> 9 y[x]\n\nKeyError: 'q'\n"
+    )
+    assert [frame.function for frame in failure.frames] == ["<module>", "go"]
+
+
+SIGQUIT = "[2026-01-02 03:04:09] Received sigquit from a child process.\nKilled\n"
+WORKER_LOST = traceback("ChildProcessError: worker died")
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [
+        (
+            "[2026-01-02 03:04:05 TP1] Watchdog timeout (self.watchdog_timeout=9)\n" + SIGQUIT,
+            "hang",
+        ),
+        (SIGQUIT, "exit"),
+        ("[01-02 03:04:05] Exit code: -9\n" + traceback("EOFError"), "oom-kill"),
+        (logged("ERROR", "Worker W pid 5 died, exit code: -11") + WORKER_LOST, "signal"),
+        (logged("ERROR", "Worker W pid 5 died, exit code: -9") + REAL, "exception"),
+        (
+            logged("ERROR", "KeyError('q')") + logged("CRITICAL", "MQLLMEngine is already dead"),
+            "exception",
+        ),
+    ],
+)
+def test_an_engines_own_word_on_how_its_child_ended(log, kind):
+    assert root_cause(log).kind == kind
+
+
+def test_running_requests_with_no_tokens_are_a_hang_and_an_idle_server_is_not():
+    rates = "Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s"
+    stalled, idle = (logged("INFO", f"{rates}, Running: {n} reqs") * 5 for n in (3, 0))
+    assert root_cause(READY + stalled).kind == "hang"
+    assert root_cause(READY + stalled + idle) is root_cause(READY + stalled + ANSWERED) is None

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from envsnap.reports.read import NoReport, read_report
 from tests.reports.samples import ARGV, COMMAND, FLAT, ISSUE, LOG, PLAIN, SECTIONED
+from tests.support.logs import prefixed
 from tests.support.pastes import FORMS, essence
 
 OTHER = 'Traceback (most recent call last):\n  File "b.py", line 1, in f\nOSError: mine\n'
@@ -151,3 +154,23 @@ def test_any_jumble_is_read_or_refused(pieces, between):
     except NoReport:
         return
     assert recording.snapshot.origin == "import"
+
+
+@pytest.mark.parametrize("label", ["vllm-1  | ", "2026-03-01T09:00:00.1Z ", "0: "])
+@pytest.mark.parametrize("text", [FLAT, SECTIONED], ids=["flat", "sectioned"])
+def test_an_environment_that_a_container_printed(text, label):
+    assert essence(read_report([prefixed(label, text + LOG)])) == essence(read_report([text + LOG]))
+
+
+def test_an_issue_or_a_package_list_saved_as_json():
+    saved = json.dumps({"title": "A crash", "body": ISSUE})
+    assert essence(read_report([saved])) == essence(read_report([ISSUE]))
+    listed = read_report([json.dumps([{"name": "vllm", "version": "0.11.0"}])])
+    assert listed.snapshot.engine.version == "0.11.0"
+
+
+@pytest.mark.parametrize("joint", ["\n", " "], ids=["lines", "one line"])
+def test_the_packages_are_read_after_a_long_and_broken_cpu_section(joint):
+    cpu = "Thread(s) per core: 2\nFlags: fpu\nvme de pse\n" + "Vulnerability Mds: None\n" * 20
+    text = SECTIONED.replace("Model name:", f"{cpu}Model name:").replace("\n", joint) + "\n"
+    assert essence(read_report([text]))["packages"] == essence(read_report([SECTIONED]))["packages"]

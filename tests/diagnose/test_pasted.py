@@ -1,0 +1,64 @@
+"""Findings on pasted text, after it has been read and redacted as the commands do."""
+
+import pytest
+
+from envsnap.diagnose.findings import diagnose
+from envsnap.sources.pasted import report_in
+from tests.support.logs import traceback
+
+MACHINE = """\
+PyTorch version: 2.9.0+cu130
+Is debug build: False
+CUDA used to build PyTorch: 13.0
+OS: Ubuntu 24.04 LTS (x86_64)
+Python version: 3.12.3 (64-bit runtime)
+Is CUDA available: True
+GPU models and configuration: GPU 0: NVIDIA L4
+Nvidia driver version: 580.65.06
+"""
+STARTING = "INFO 01-02 03:04:05 [a.py:1] Starting\n"
+READY = "INFO:     Application startup complete.\n"
+CAST = "WARNING 01-02 03:04:05 [a.py:1] Casting torch.bfloat16 to torch.float16.\n"
+DOCKER = "docker run --gpus all {} vllm/vllm-openai:v0.11.0 --model a/b"
+PIP = "vllm 0.11.0 requires numpy<2.3, but you have numpy 2.4.0 which is incompatible."
+OLD_DRIVER = MACHINE.replace("580.65.06", "550.54.15")
+
+
+def import_error(text):
+    return traceback(f"ImportError: cannot import name 'X' from {text}")
+
+
+@pytest.mark.parametrize(
+    ("blocks", "expected"),
+    [
+        ((CAST + "Prompt: 'Hi', Generated text: '!!!!!!!!!!'",), "fp16-overflow"),
+        ((CAST, '{"choices": [{"text": "!!!!!!!!!!"}]}'), "fp16-overflow"),
+        ((CAST, "Help!!!!!!!!!!"), ""),
+        ((DOCKER.format(""), "Bus error (core dumped)"), "shm-too-small"),
+        ((DOCKER.format("--ipc=host"), "Bus error (core dumped)"), ""),
+        ((MACHINE, "vllm serve a/b -tp 2", STARTING), "tp-exceeds-visible-gpus"),
+        ((MACHINE, "vllm serve a/b -tp 2", READY + traceback("KeyError: 1")), ""),
+        (
+            (MACHINE, "vllm serve a/b -pp 2", traceback("OSError: Gloo connectFullMesh failed")),
+            "wrong-network-interface",
+        ),
+        ((OLD_DRIVER, STARTING), "driver-too-old"),
+        ((OLD_DRIVER, READY), ""),
+        ((PIP,), "dependency-conflict"),
+        ((PIP, "numpy==2.2.6\ntorch==2.8.0\nvllm==0.11.0"), ""),
+        ((import_error("'vllm' (unknown location)"),), "shadowed-import"),
+        ((import_error("'chain.llms.vllm' (/lib/chain/llms/vllm.py)"),), ""),
+        (
+            (import_error("'transformers' (/lib/transformers/__init__.py)"),),
+            "transformers-mismatch",
+        ),
+        (
+            (DOCKER.format(""), "docker: Error response from daemon: bind: address already in use"),
+            "port-in-use",
+        ),
+    ],
+)
+def test_findings(blocks, expected):
+    text = "".join(f"```\n{block}\n```\n" for block in blocks)
+    found = diagnose(report_in(text.encode(), "issue.md"))
+    assert " ".join(finding.id for finding in found) == expected
