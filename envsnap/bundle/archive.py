@@ -18,6 +18,7 @@ from envsnap.text import human_size, one_line
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _BLOCK = tarfile.BLOCKSIZE
+_TAR_MAGIC_AT = 257
 _SLICE = 256  # The decompressor has no output cap, but this much input yields at most 8 MiB.
 _MAX_EXTENSION_BYTES = 8192
 _MAX_PADDING_BYTES = 2**20
@@ -85,6 +86,7 @@ class Archive:
 
     def __init__(self, data: bytes) -> None:
         self._frame = _Frame(data)
+        self._at_start = True
 
     def headers(self) -> Iterator[tuple[str, int]]:
         """The name and size of each member."""
@@ -119,7 +121,12 @@ class Archive:
         return data
 
     def _header(self) -> tarfile.TarInfo | None:
-        block = self._exactly(_BLOCK)
+        block = self._frame.read(_BLOCK)
+        if self._at_start and block[_TAR_MAGIC_AT:][:5] != b"ustar" and block.strip(b"\0"):
+            self._frame.read(_MAX_PADDING_BYTES)  # Raises if it is the compression that is damaged.
+            raise BundleError("malformed", "it is compressed with zstd, but is no tar archive")
+        self._at_start = False
+        block += self._exactly(_BLOCK - len(block))
         if not block.strip(b"\0"):
             return None
         try:

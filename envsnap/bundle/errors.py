@@ -13,7 +13,10 @@ _WORDING: dict[Defect, tuple[str, str]] = {
     "oversized": ("the bundle is too large (oversized)", "envsnap writes no such file."),
     "newer": ("the bundle has a newer format", "Upgrade envsnap."),
     "unsigned": ("the bundle is unsigned", _ASK_AGAIN),
-    "malformed": ("this is not a valid bundle", _ASK_AGAIN),
+    "malformed": (
+        "this is not a valid bundle",
+        "Ask its author for the file as envsnap wrote it, not unpacked and packed again.",
+    ),
     "unverifiable": ("the bundle's signature cannot be checked here", "Try another machine."),
 }
 

@@ -19,17 +19,21 @@ _BEFORE_PASSWORD = (
     ("mongo", rf"{_OTHER_WORDS}-p{_GAP}"),
     ("redis-cli", rf"{_OTHER_WORDS}-a{_GAP}"),
     ("wandb", rf"{_GAP}[\"']?login{_GAP}(?:--relogin{_GAP})?(?=[\"']?\w{{20}})"),
+    ("login(", r"(?=[\"'][\w-]{20})"),
+    ("mc alias set ", r"(?:\S{1,300} ){3}"),
     ("-pass", rf"(?:in|out)?{_GAP}[\"']?pass:"),
 )
 _USER_FLAG = rf"-(?<![\w-]-)(?:u|-user|-proxy-user|-auth|-creds|-basic-auth)(?:=|{_GAP})?"
 _USER_AND_PASSWORD = r"[\"']?[\w.@+-]{0,64}:"
 _AUTH_PAIR = r"auth(?:=\(|\()[\"'][^\"'\n]{0,64}[\"'], ?"
+_PIPED = r"echo (?:-n )?(?=[^\s|]{4,500} ?\|[^\n|]{0,300}--(?:password-stdin|with-token))"
+_IN_CHINESE = re.compile(r"(?:密码|密钥|令牌) ?[:：=] ?([!-~]{6,500})")
 _BEFORE_HOST = r"(?<![^\s\"'=])[\w.-]{1,64}:([^\s\"'@/]{3,128})\Z"
 
 
 def find_in_commands(page: Page) -> Iterator[Span]:
     for word, between in _BEFORE_PASSWORD:
-        for found in page.find(word + between, word):
+        for found in page.find(re.escape(word) + between, word):
             if "-P" not in page.text[found.end() - 5 : found.end()]:  # That is a port.
                 yield from _password(page, found.end())
     for found in page.find(_USER_FLAG + _USER_AND_PASSWORD):
@@ -42,6 +46,11 @@ def find_in_commands(page: Page) -> Iterator[Span]:
     for found in page.find(_AUTH_PAIR, "auth"):
         if values.quoted(page.text, found.end()):
             yield from _password(page, found.end())
+    for found in page.find(_PIPED, "echo "):
+        yield from _password(page, found.end())
+    for found in () if page.text.isascii() else _IN_CHINESE.finditer(page.text):
+        if not is_stand_in(found[1]):
+            yield page.span(*found.span(1), "password")
     yield from _before_hosts(page)
     yield from _bearers(page)
 

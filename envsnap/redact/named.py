@@ -7,25 +7,31 @@ from functools import lru_cache
 
 from envsnap.engines.names import is_secret_name, name_words
 from envsnap.redact import values
-from envsnap.redact.page import WORD_END, Page, Span
+from envsnap.redact.page import ESCAPED_START, WORD_END, Page, Span
 from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.values import Value
 from envsnap.redact.words import COMMON, is_hex, is_stand_in, looks_random, word_set
 
-_ANCHORS = ("token(?!s|iz)", "key", "secret", "pass", "pwd", "auth", "credential", "cookie", "_pat")
+_ANCHORS = (
+    *("token(?!s|iz)", "key", "secret", "pass", "pwd", "auth", "credential", "cookie"),
+    *("_pat", "_sk(?![a-z_])"),
+)
 _QUOTE = r"""(?:\\{0,7}["']|&quot;|%22)"""
 _AFTER_NAME = (
-    rf"[\w-]{{0,24}}(?P<end>)(?P<quote>{_QUOTE}\]?)?(?P<separator>"
+    rf"[\w-]{{0,24}}(?P<end>)(?P<quote>{_QUOTE}\]?)?(?:\*\*|`)?(?P<separator>"
     r": ?(?:str|optional\[str\]|str \| none) ?= ?"
-    r"|\s{1,40}value: ?|, ?\"value\": ?"  # Kubernetes' name and value
+    r"|\s{1,40}value(?:: ?|=)|, ?[\"']value[\"']: ?"  # Kubernetes' name and value
+    r"|[ \t]{0,8}\r?\n[ \t]{0,60}- "  # The next item of a YAML list
+    r"| {1,80}(?:[|?]|\.{4,80}) {1,80}"  # A table's next cell: `lower` has "?" for a drawn rule
     r"|(?: provided| is)?[ \t]{0,40}(?::=|=>|==|[:=]|%3d|%3a)[ \t]{0,40}"
     r"|,\s{0,40}(?:(?:type=str, ?)?default=)?|>|[ \t\x1f]{1,8}(?:is )?(?:\\\n\s{0,40})?)"
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _FIRST_WORDS = ("api ", "access ", "secret ", "private ", "license ", "hf ", "auth ")
-_ESCAPED_START = re.compile(r"(?:\\[nrt]|%[0-9A-Fa-f]{2})")
 _NEXT_WORD = re.compile(rf"[ \t]+(?![-\\#])|{WORD_END}(?!-)|,\s*(?=[\"'](?!-))")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey|digest|negotiate)(?: +|%20)")
+_PLAIN_WORD = re.compile(r"(?!bearer|basic|token \S{16})[a-z]{1,15}\s")
+_CELL = re.compile(r"[|?]|\.{4,}")
 _EXPRESSION = re.compile(
     r"[A-Za-z_]+(?:\.[A-Za-z_]\w*)+|[A-Za-z_][\w.]*(?:[(\[]|\)\.).*|[a-z]*_[a-z_]*"
 )
@@ -52,6 +58,8 @@ def find_named(page: Page) -> Iterator[Span]:
         for found in page.find(anchor + _AFTER_NAME, anchor.partition("(")[0]):
             if found.start() < reached:
                 continue
+            if _is_sentence(page, found):
+                continue
             name = _name(page, found.start(), found.start("end"))
             if kind := _kind(name):
                 for value in _values(page, found, name):
@@ -62,9 +70,18 @@ def find_named(page: Page) -> Iterator[Span]:
                         yield span
 
 
+def _is_sentence(page: Page, found: re.Match[str]) -> bool:
+    """A short cut past the commonest match: "the token is invalid"."""
+    return (
+        found["separator"] in (" ", " is ")
+        and _PLAIN_WORD.match(page.lower, found.end()) is not None
+        and page.text.rfind("--", max(found.start() - 48, 0), found.start()) < 0
+    )
+
+
 def _name(page: Page, anchor: int, end: int) -> str:
     start = anchor - len(page.word_before(anchor, _NAME_CHARACTERS, 48))
-    if start and (escape := _ESCAPED_START.match(page.text, start - 1, anchor)):
+    if start and (escape := ESCAPED_START.match(page.text, start - 1, anchor)):
         start = escape.end()
     elif start == anchor and page.lower.endswith(_FIRST_WORDS, 0, start):
         start -= len(page.word_before(start - 1, string.ascii_letters, 8)) + 1
@@ -84,6 +101,8 @@ def _kind(name: str) -> str | None:
     if words[-1] in _PASSWORDS or words[-1].endswith(("password", "passwd")):
         is_compiler_pass = words[-1] == "pass" and not (name.isupper() or name.startswith("--"))
         return None if is_compiler_pass else "password"
+    if name.endswith("_SK"):
+        return "secret"
     if words[-1] in ("cookie", "authorization"):
         return f"{words[-1]} header"
     if words[-1].endswith(("key", "keys")):
@@ -113,6 +132,9 @@ def _values(page: Page, found: re.Match[str], name: str) -> Iterator[Value]:
     if separator.startswith(",") and "value" not in separator:
         is_pair = found["quote"] and re.search(r"\(b?[\"']\Z", before)
         if not (found["quote"] and (is_flag or is_pair)):
+            return
+    elif separator.endswith("- "):
+        if not (is_flag and re.search(r"- [\"']?\Z", before)):
             return
     elif separator == ">" and not before.endswith("<"):
         return
@@ -162,7 +184,8 @@ def _is_credible(page: Page, found: re.Match[str], name: str, text: str, value: 
         return False
     if re.match(r"(?:~|\.{1,2})?/[\w.-]+/|[a-z]{2,9}://", text) and not looks_random(text):
         return False
-    if not is_flag and separator in ("", "is", WORD_END):  # Prose, or a line of .netrc.
+    # Prose, a table, or a line of .netrc.
+    if not is_flag and (separator in ("", "is", WORD_END) or _CELL.fullmatch(separator)):
         has_digit = len(text) >= 6 and re.search(r"[A-Za-z]", text) and re.search(r"\d", text)
         is_named = is_sure or name.lower() == "token"
         return is_named and bool(has_digit if is_sure else _is_opaque(text)) and " " not in text

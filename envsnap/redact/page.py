@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 # In "code" only quoted values can be secrets. Only "output" loses its prompts.
 Style = Literal["names", "code", "facts", "output"]
 WORD_END = "\x1f"  # Ends a value that may hold spaces, such as one word of argv.
+ESCAPED_START = re.compile(r"\\[nrt]|%[0-9A-Fa-f]{2}")  # Its letters are no part of the next word.
 
 _COLOUR = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[()][0-9A-B])"
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-Fa-f]{2}|\\u00[0-9a-f]{2}|\[[0-9;]{1,12}m)\Z")

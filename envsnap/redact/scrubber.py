@@ -9,6 +9,7 @@ from envsnap.redact.commands import basic_password, find_in_commands
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import KnownSecrets, spellings
 from envsnap.redact.named import find_named
+from envsnap.redact.nearby import find_nearby
 from envsnap.redact.page import Page, Span
 from envsnap.redact.people import People
 from envsnap.redact.placeholders import OWN_USER, PREFIX, SECRET, Numbering
@@ -38,7 +39,7 @@ class Scrubber:
     def learn_secrets(self, page: Page) -> list[Span]:
         spans = [*find_tokens(page), *find_private_keys(page), *find_in_urls(page)]
         if page.style != "names":
-            spans += (*find_named(page), *find_in_commands(page))
+            spans += (*find_named(page), *find_in_commands(page), *find_nearby(page))
         for span in spans:
             if span.type == SECRET:
                 self.known.add(span.value, span.kind)

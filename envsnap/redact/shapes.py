@@ -24,7 +24,7 @@ _SHAPES = (
     ("xox", "[abeoprs]-[A-Za-z0-9-]{10,}", "Slack token"),
     ("xapp-", r"\d-[A-Za-z0-9-]{10,}", "Slack token"),
     ("hooks.slack.com/services/", "([A-Za-z0-9/]{20,})", "webhook"),
-    ("/api/webhooks/", r"\d{1,30}/(" + _URLSAFE + "{30,})", "webhook"),
+    ("/api/webhooks/", r"\d{1,30}/(" + _URLSAFE + "{20,})", "webhook"),
     ("eyJ", rf"{_URLSAFE}{{8,}}(?:\.{_URLSAFE}{{8,}}\.{_URLSAFE}*)?", "JSON web token"),
     ("pypi-", "Ag" + _URLSAFE + "{30,}", "PyPI token"),
     ("npm_", _ALNUM + "{30,}", "npm token"),
@@ -44,6 +44,10 @@ _SHAPES = (
     ("dapi", "[0-9a-f]{32}", "API key"),
     ("do", "[opr]_v1_[0-9a-f]{40,}", "API key"),
     ("glsa_", r"\w{30,}", "API key"),
+    ("sha256~", _URLSAFE + "{40,}", "OpenShift token"),
+    ("ms-", "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "ModelScope token"),
+    ("telegram.org/bot", r"\d{1,20}:(" + _URLSAFE + "{20,})", "API key"),
+    ("x-honeycomb-team=", r"(\w{20,})", "API key"),
     ("hvs.", _URLSAFE + "{24,}", "API key"),
     ("tskey-", "[A-Za-z0-9-]{20,}", "API key"),
     ("LTAI", _ALNUM + "{12,20}", "API key"),
@@ -81,6 +85,8 @@ def _is_token(page: Page, found: re.Match[str], start: str) -> bool:
         wordy = re.fullmatch(r"[a-z_-]+", rest) and len(re.findall("[_-]", rest)) > 1
         glued = len(rest) >= 32 and looks_random(rest) and rest != rest.lower()
         return glued or (page.starts_word(found.start()) and not wordy)
+    if start == "ms-":  # As in "items-".
+        return page.starts_word(found.start())
     if start == "hf_":  # As in "hf_overrides".
         return len(rest) >= 30 or not (rest.isalpha() and rest.islower())
     return True

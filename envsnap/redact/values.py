@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envsnap.redact.page import WORD_END
 
 _OPENING = re.compile(
-    r"""(?:SecretStr\(|\(\s{0,80})?[bfru]{0,2}(\\{0,7}(?:"{3}|'{3}|["'])|&quot;|%22)"""
+    r"""(?:SecretStr\(|\(\s{0,80})?[bfru]{0,2}(\\{0,7}(?:"{3}|'{3}|["'])|`(?=[^\s`]+`)|&quot;|%22)"""
 )
 _BARE = re.compile(r"""(?:[^\s"'`,;&<>\\]|[,;&](?=[^\s"'`,;&<>\\=]+(?:\s|\Z))|\\/)+""")
 _LIST_START = re.compile(r"[\[(]\s{0,80}")

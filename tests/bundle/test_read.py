@@ -202,3 +202,7 @@ def test_an_older_format_is_migrated(monkeypatch):
     monkeypatch.setattr(documents, "FORMAT_VERSION", 2)
     monkeypatch.setitem(documents.MIGRATIONS, 1, lambda old: {"origin": old["source"]})
     assert read_bundle(data).recording.snapshot.origin == "attach"
+
+
+def test_compressed_text_is_not_called_a_cut_bundle():
+    assert "no tar archive" in refusal(zstandard.compress(b"a log\n")).what

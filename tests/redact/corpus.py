@@ -45,6 +45,8 @@ TOKENS = [
     "r8" + "_" + draw(37),
     "da" + "pi" + draw(32, HEX),
     "hv" + "s." + draw(90),
+    "sha256" + "~" + draw(43),
+    "ms" + "-" + "-".join(draw(size, HEX) for size in (8, 4, 4, 4, 12)),
     "S" + "G." + draw(22) + "." + draw(43),
 ]
 
@@ -132,6 +134,16 @@ redis-cli -h h -a § ping
 huggingface-cli login --token §
 machine example.com login someone password §
 openssl rsa -passin pass:§
+args:⏎  - "--api-key"⏎  - "§"
+args:⏎- --hf-token⏎- §⏎- --port
+│ api_key │ § │
+api_key ............ §
+S3_SK=§
+**API key**: `§`
+{'name': 'API_KEY', 'value': '§'}
+mc alias set s3 http://localhost:9000 admin §
+echo § | docker login --password-stdin
+密码：§
 """.replace("\n", "\0")
     .replace("⏎", "\n")
     .strip("\0")
@@ -141,6 +153,7 @@ openssl rsa -passin pass:§
 HARMLESS = (
     r"""
 nvidia-curand-cu12==10.3.9.90
+no token for Qwen2MoePreTrainedModel or FP8ScaledMMLinearKernel
 [pip3] nvidia-cusolver-cu12==11.7.3.90
 nvidia-cusparse-cu12      12.5.8.93
 [conda] nvidia-cufft-cu12         11.3.3.83                pypi_0    pypi
@@ -224,6 +237,8 @@ y = x@self.weight.T
 -----BEGIN OPENSSH PRIVATE KEY----- is how such a file starts
 https://docs.vllm.ai/en/latest/usage/troubleshooting.html#hangs
 https://example.com/home/pricing/plans
+args:⏎- --hf-token⏎- --port⏎- "80"
+| api_key | string | The key that clients send |
 /usr/lib/python3.12/site-packages/vllm/v1/engine/core.py
 /root/.cache/huggingface/hub/models--org--name/snapshots/12fd25f7
 """.replace("\n", "\0")
@@ -245,6 +260,9 @@ def hidden_secrets():
     for token in TOKENS:
         for place in ("got § back", r'"line one\n§\n"', "path/%20§.", "\x1b[31m§\x1b[0m"):
             yield place.replace("§", token), token
+    for place in ("Your token (§) was saved", "api_key:\n  §", "- value: §\n  name: API_KEY"):
+        secret = "".join(draw(1, string.ascii_uppercase) + draw(2, HEX[6:]) for _ in range(9))
+        yield place.replace("§", secret), secret
     for place in PLACES:
         for secret in (
             draw(24),
