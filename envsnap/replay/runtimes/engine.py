@@ -177,9 +177,16 @@ class Engine(ABC):
         seconds: float,
     ) -> Ended:
         watchdog = Watchdog(sandbox.limits)
-        with terminable(), self._container(image, options, command) as name:
+        # After an OOM kill, podman's monitor leaves a file in the folder that it was started in.
+        with (
+            terminable(),
+            private_folder() as cwd,
+            self._container(image, options, command) as name,
+        ):
             start = [self.name, "start", "--attach", "--interactive", name]
-            ended = stream(start, sink, seconds=seconds, watch=self._watcher(name, watchdog))
+            ended = stream(
+                start, sink, seconds=seconds, watch=self._watcher(name, watchdog), cwd=cwd
+            )
         return replace(watchdog.explain(ended), image_digest=image.digest)
 
     def _watcher(self, container: str, watchdog: Watchdog) -> Callable[[int], None]:

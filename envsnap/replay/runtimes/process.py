@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from envsnap.portable.agent_processes import descendants, kill_descendants, send_signal
 from envsnap.replay.errors import CannotRun
@@ -106,6 +107,7 @@ def stream(
     env: Mapping[str, str] | None = None,
     watch: Callable[[int], None] = lambda pid: None,
     errors: int = subprocess.STDOUT,
+    cwd: Path | None = None,
 ) -> Ended:
     """Hand a client's output to `sink`. Its stdin stays open, as the agent's lifeline."""
     deadline = time.monotonic() + seconds
@@ -114,6 +116,7 @@ def stream(
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
+        cwd=cwd,
         env=env,
         start_new_session=True,
     )

@@ -129,10 +129,12 @@ def test_m17_without_a_sandbox_the_disk_is_watched(unsandboxed):
     assert result.problem == "the run wrote more than 1 MiB to disk"
 
 
-def test_m17_too_much_memory_is_an_oom_kill(anywhere):
+def test_m17_too_much_memory_is_an_oom_kill(anywhere, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     script = "import time; held = b'x' * (300 * 2**20); time.sleep(100)"
     result = anywhere.run(script, limits=replace(LIMITS, memory_bytes=128 * MIB))
     assert (result.oom_killed, result.exit_code, result.problem) == (True, 137, None)
+    assert not os.listdir()
 
 
 def test_a_kill_that_is_not_for_memory_is_not_taken_for_one(podman):
