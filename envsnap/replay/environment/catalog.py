@@ -95,9 +95,15 @@ class Catalog:
             listed = read(place, place) or ()
             found += [a for a in listed if (name, a.version) == pages.name_and_version(a.filename)]
         for index in map(without_login, self.settings.indexes):
-            if enough(found):
+            # A later place may have this machine's build, with libraries that a generic one lacks.
+            if enough([archive for archive in found if not archive.filename.endswith("-any.whl")]):
                 break
-            listed_here = read(f"{index}/{name}/", index)
+            try:
+                listed_here = read(f"{index}/{name}/", index)
+            except IndexDown:
+                if enough(found):
+                    break
+                raise
             if listed_here is None:
                 return None
             found += listed_here

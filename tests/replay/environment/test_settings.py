@@ -1,4 +1,5 @@
 import base64
+import platform
 import ssl
 import subprocess
 from urllib.parse import urlsplit
@@ -13,6 +14,7 @@ from tests.support.environments import build, choose, gaps, output, recorded, ve
 from tests.support.index import build_wheel, serving
 from tests.support.kept import program
 
+NATIVE = f"py3-none-manylinux_2_17_{platform.machine()}"
 PASSWORD = "open" + "sesame"
 
 
@@ -94,7 +96,7 @@ def test_m14_pips_certificate_is_used(pip_conf, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("variable", ["PIP_FIND_LINKS", "UV_FIND_LINKS"])
 def test_find_links_give_a_special_build(index, tmp_path, monkeypatch, variable):
-    build_wheel(tmp_path / "wheels", "torch", "2.13.0+cpu")
+    build_wheel(tmp_path / "wheels", "torch", "2.13.0+cpu", tag=NATIVE)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(variable, "wheels")
     spec = choose(recorded("torch==2.13.0+cpu"))
@@ -110,6 +112,24 @@ def test_pips_extra_indexes_add_up_and_uvs_first_one_owns_a_name(index, monkeypa
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "")
     monkeypatch.setenv("UV_INDEX", f"{index.url}/extra")
     assert versions(choose(recorded("app==2.0"))) == {"app": "1.0"}
+
+
+def test_a_later_places_native_wheel_beats_a_generic_one(index, monkeypatch):
+    index.add("sound", "1.0", at="extra")
+    index.add("sound", "1.0", tag=NATIVE)
+    index.add("pure", "1.0", at="extra")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{index.url}/extra")
+    recording = recorded("sound==1.0", "pure==1.0")
+
+    def sound_file():
+        return choose(recording).pins[1].archive.filename
+
+    index.answers["simple/sound/"] = 503
+    assert sound_file() == "sound-1.0-py3-none-any.whl"
+    del index.answers["simple/sound/"]
+    assert sound_file() == f"sound-1.0-{NATIVE}.whl"
+    index.asked.clear()
+    assert sound_file() == f"sound-1.0-{NATIVE}.whl" and index.asked == []
 
 
 def test_settings_that_would_change_the_install_are_ignored(index, tmp_path, monkeypatch):
