@@ -30,6 +30,8 @@ def headline(failure: Failure, limit: int = 200) -> str:
 
 def frame_text(frame: Frame) -> str:
     file = frame.file.rpartition("-packages/")[2]
+    _, is_standard, below = file.rpartition("/lib/python3.")
+    file = f"python3.{below}" if is_standard else file
     place = f"{file}:{frame.line}" if frame.line else file
     return one_line(f"{place} in {frame.function}" + (" (native)" if frame.native else ""), 300)
 

@@ -9,6 +9,7 @@ from envsnap.render.section import Line, Section, at_most, clipped, joined
 from envsnap.text import counted, human_size, one_line
 
 _REQUESTS_SHOWN = 8
+_TELLING_METRICS = "num_requests|_reqs|cache_usage|preempt|(prompt|generation)_tokens_total|success"
 
 
 def duration(seconds: float) -> str:
@@ -98,7 +99,9 @@ def _failed(request: Request) -> bool:
 
 
 def metrics_section(snapshot: Snapshot) -> Section:
-    lines = [Line(f"{one_line(name, 100)} {value:g}") for name, value in snapshot.metrics.items()]
+    """Those that tell of load and progress first."""
+    names = sorted(snapshot.metrics, key=lambda name: not re.search(_TELLING_METRICS, name))
+    lines = [Line(f"{one_line(name, 100)} {snapshot.metrics[name]:g}") for name in names]
     return Section("Engine metrics", at_most(12, lines, "metrics"))
 
 
