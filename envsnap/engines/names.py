@@ -1,6 +1,7 @@
 """The names of the engines' flags, and what a spelling of one means."""
 
 import re
+from functools import lru_cache
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -96,6 +97,7 @@ _SGLANG_ALIASES = {
 _ALIASES = {"vllm": _VLLM_ALIASES, "sglang": _SGLANG_ALIASES}
 
 
+@lru_cache(maxsize=1024)
 def canonical(spelling: str, engine: str | None) -> str:
     """The dashed name that `--max_model_l` or `-tp` stands for. A script's flags are its own."""
     spelling = spelling.replace("_", "-")
@@ -114,6 +116,7 @@ def canonical(spelling: str, engine: str | None) -> str:
     return meanings.pop() if len(meanings) == 1 else name
 
 
+@lru_cache(maxsize=1024)
 def may_mean(name: str, names: frozenset[str]) -> str | None:
     """The one of `names` that `name` is, or could be short for in some release."""
     if name in KNOWN or len(name) < 2:
