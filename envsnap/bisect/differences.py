@@ -26,9 +26,8 @@ def search_differences(base: Candidate, good: Loaded, trials: Trials) -> Answer:
     mixer = Mixer(good.recording, bad.recording)
     compared = differences(good.recording.snapshot, bad.recording.snapshot)
     tested = {difference.field for difference in mixer.differences}
-    untested = tuple(
-        d for d in compared if d.field not in tested and not d.field.startswith(_COVERED)
-    )
+    covered = (*_COVERED, *(f"{field}." for field in tested))
+    untested = tuple(d for d in compared if not f"{d.field}.".startswith(covered))
     note = f" Not tested: {', '.join(d.field for d in untested)}." if untested else ""
     if not tested:
         return Answer(f"Nothing that a replay can change differs.{note}", not_tested=untested)

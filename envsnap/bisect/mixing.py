@@ -112,6 +112,9 @@ class Mixer:
         packages = _mixed(good.packages, bad.packages, undone)
         python = (good if _PYTHON in undone else bad).recording.snapshot.machine.python
         machine = replace(snapshot.machine, packages=tuple(packages.values()), python=python)
+        if any(field.startswith((_PACKAGES, _PYTHON)) for field in fields):
+            # A recorded image would be run as it is, whatever the mix.
+            machine = replace(machine, box=replace(machine.box, container=None))
         env = _mixed(good.env, bad.env, undone)
         argv = tuple(w for words in _mixed(good.words, bad.words, undone).values() for w in words)
         command = replace(

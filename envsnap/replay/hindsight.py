@@ -63,8 +63,8 @@ def late_gaps(
     """What could explain a replay that did not show the recorded failure."""
     if replayed.failure:
         yield from _lacking(recorded, replayed.failure, sandbox, options)
-    elif re.search(f"{_NO_RIGHTS}|{_NO_ROOM}", _text(recorded.failure)) and not options.is_variant:
-        yield _gap("files", "the recorded error concerns the reporter's disk, which is not rebuilt")
+    elif recorded.failure and not options.is_variant:
+        yield from _outside_causes(recorded.failure)
     errors = _text(recorded.failure) + _text(replayed.failure)
     if not sandbox.network and re.search(_NETWORK, errors):
         why = "an error concerns the network, and the replay is offline (--allow network)"
@@ -93,9 +93,18 @@ def _lacking(
     ):
         why = "the error names it, and the replay lacks it; --env sets it"
         yield _gap(f"command.env.{name}", why)
+    if failure.kind == "hang" and options.stall is None:
+        yield _gap("limits.stall", "it may only be slower here; --stall gives it longer")
     cgroup, memory = recorded.machine.box.cgroup, sandbox.limits.memory_bytes
     if failure.kind == "oom-kill" and not (cgroup and cgroup.memory_limit_bytes == memory):
         yield _gap("limits.memory", f"the replay had only {human_size(memory)}")
+
+
+def _outside_causes(failure: Failure) -> Iterator[Row]:
+    if re.search(f"{_NO_RIGHTS}|{_NO_ROOM}", _text(failure)):
+        yield _gap("files", "the recorded error concerns the reporter's disk, which is not rebuilt")
+    if failure.kind == "signal" and failure.signal in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP"):
+        yield _gap("command.signal", f"{failure.signal} usually comes from outside the command")
 
 
 def _turned_away(sent: Sequence[Request], answered: Sequence[Request]) -> Iterator[Row]:

@@ -59,9 +59,10 @@ def listed(rows: Sequence[Row]) -> str:
 def judge(recorded: Failure | None, seen: Observed, circumstances: Circumstances) -> Judgement:
     gaps = [row for row in circumstances.rows if row.gap]
     verdict, reason, weak = _compare(recorded, seen, circumstances.real_weights)
-    ran_well = verdict == "not-reproduced"
+    turned_away = any(gap.field == "requests" for gap in circumstances.late_gaps)
+    ran_well = verdict == "not-reproduced" and not turned_away
     if verdict in ("not-reproduced", "different-failure"):
-        gaps = [*circumstances.late_gaps, *gaps]
+        gaps += circumstances.late_gaps
         verdict = "inconclusive" if gaps else verdict
     elif verdict == "reproduced" and seen.failure and (cause := accidental(seen.failure, gaps)):
         reason += f" The match may be an accident, since this alone causes it: {listed([cause])}."

@@ -1,6 +1,9 @@
 from msgspec.structs import replace
 
 from envsnap.bisect.mixing import Mixer
+from envsnap.model.box import Box, Container
+from envsnap.model.run import IncludedFile
+from envsnap.model.snapshot import Recording
 from envsnap.model.software import Python
 from tests.support.cli import shown
 from tests.support.plans import running
@@ -54,7 +57,19 @@ def test_a_mix_sets_back_all_that_is_not_kept():
     kept = [d for d in mixer.differences if d.field in ("command.arguments.seed", "packages.six")]
     mixed = mixer.mix(kept)[0].snapshot
     assert mixed.command.argv == ("vllm", "serve", "m", "--seed", "2", "--enforce-eager")
-    assert (mixed.command.env, mixed.machine) == ({}, replace(old, packages=packages(numpy="1.0")))
+    assert (mixed.command.env, mixed.machine.python) == ({}, old.python)
+    assert mixed.machine.packages == packages(numpy="1.0")
+
+
+def test_a_patch_is_a_difference_and_is_not_tried_in_the_recorded_image():
+    in_image = machine(box=Box(container=Container("docker", "example/image")))
+    good = running("vllm", "serve", "m", machines=(in_image,))
+    patch = IncludedFile("numpy/a.py", "files/a", "changed", package="numpy")
+    bad = Recording(replace(good.snapshot, files=(patch,)), {"files/a": b"patched"})
+    mixer = Mixer(good, bad)
+    assert [difference.field for difference in mixer.differences] == ["packages.numpy"]
+    undone, kept = (mixer.mix(some)[0].snapshot for some in ([], mixer.differences))
+    assert (len(undone.files), len(kept.files), kept.machine.box.container) == (0, 1, None)
 
 
 def test_the_one_bad_request_among_fifty(reporter, tmp_path):

@@ -56,6 +56,15 @@ def test_both_ends_are_checked_first(reporter, index):
     assert "bad end, demo 2, runs well" in result["summary"]
 
 
+def test_a_hand_patch_is_not_blamed_on_its_release(reporter, index):
+    publish(index, {"1": GOOD, "2": GOOD})
+    (module,) = reporter.install("demo==2").venv.glob("lib/*/site-packages/demo/__init__.py")
+    module.write_text(BAD)
+    bundle = reporter.capture("import demo", options=("--include-patches",))
+    result = result_of("bisect", bundle, "--good", "demo==1", expect=0)
+    assert not result["exact"] and "what they changed" in result["summary"]
+
+
 def test_find_fix(reporter, index):
     publish(index, {"1": BAD, "2": BAD, "3": GOOD, "4": GOOD, "5": OTHER})
     result = result_of("bisect", failing(reporter, 1), "--find-fix", expect=0)

@@ -14,9 +14,9 @@ OTHER = Failure("exception", "KeyError", "'lm_head'")
 GAP = Circumstances((Row("gpu.devices", "8 x H100", "none", "missing GPUs", gap=True),))
 
 
-def in_hindsight(failure, answers=(), **options):
+def in_hindsight(failure, answers=(), bug=BUG, **options):
     command = Command(("python", "-c", "1"), env_names=("MY_SETTING",))
-    recorded = Snapshot("capture", command=command, failure=BUG)
+    recorded = Snapshot("capture", command=command, failure=bug)
     replayed = Snapshot("replay", failure=failure, requests=answers)
     sandbox = planned(Recording(recorded)).sandbox
     return {row.field for row in late_gaps(recorded, replayed, sandbox, ReplayOptions(**options))}
@@ -88,6 +88,17 @@ def test_the_replays_own_limits_and_refusals_are_gaps():
     assert in_hindsight(Failure("oom-kill")) == {"limits.memory"}
     assert in_hindsight(None, answers=(Request("POST", "/v1", status=401),)) == {"requests"}
     assert in_hindsight(None, answers=(Request("POST", "/v1", status=400),)) == set()
+
+
+def test_a_hang_elsewhere_may_be_slowness_unless_the_maintainer_set_the_limit():
+    assert in_hindsight(Failure("hang")) == {"limits.stall"}
+    assert in_hindsight(Failure("hang"), stall=9) == set()
+
+
+def test_a_recorded_failure_that_came_from_outside_is_a_gap():
+    assert in_hindsight(None, bug=Failure("signal", signal="SIGKILL")) == {"command.signal"}
+    assert in_hindsight(None, bug=Failure("signal", signal="SIGSEGV")) == set()
+    assert in_hindsight(None, bug=Failure("exception", "OSError", "Disk quota exceeded"))
 
 
 def test_a_late_gap_counts_only_if_it_did_not_reproduce():

@@ -62,7 +62,7 @@ def _program_at(argv: Sequence[str]) -> int:
     for at in range(1, known or len(argv)):
         word, before = argv[at], argv[at - 1]
         is_value = before.startswith("-") and "=" not in before and before not in _SWITCHES
-        launches = posixpath.basename(word) in _LAUNCHERS or assignment(word)
+        launches = posixpath.basename(word) in _LAUNCHERS or bool(assignment(word))
         launches = launches or (first in _RUNNERS and at <= argv.index("run"))
         if not (is_value or launches or re.match(r"[-\d]", word)):
             return at

@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from envsnap.model.run import Checkpoint
+from envsnap.model.run import Checkpoint, Engine
 from envsnap.model.snapshot import Recording
 from envsnap.replay.errors import CannotRun, Refused
 from envsnap.replay.model import supply as supplies
@@ -14,7 +14,7 @@ from envsnap.replay.model.supply import fetched, find_model
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.progress import Progress
 from tests.support.cli import shown
-from tests.support.recordings import recording
+from tests.support.recordings import machine, recording
 from tests.support.reporter import result_of
 
 COMMIT = "c" * 40
@@ -123,6 +123,12 @@ def test_m15_downloads_are_capped(hub, monkeypatch):
     monkeypatch.setattr(supplies, "MOST_WEIGHT_BYTES", 5)
     with pytest.raises(CannotRun, match="there is room for 5 B"):
         fetched(find_model(naming(), PLAIN), PLAIN, Progress(), weights=True)
+
+
+def test_a_scripts_own_model_flag_is_not_looked_up(hub):
+    bare = machine(packages=())
+    script = recording(machines=(bare,), engine=Engine("python"), checkpoint=Checkpoint("toy"))
+    assert (find_model(script, PLAIN).rows, hub.asked) == ((), [])
 
 
 def test_a_cached_model_needs_no_hub(hub, tmp_path):
