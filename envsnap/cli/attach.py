@@ -6,8 +6,8 @@ from pathlib import Path
 from envsnap.capture.attach.container import ENGINES
 from envsnap.capture.attach.run import AttachOptions, attach
 from envsnap.capture.closing import closing_message
-from envsnap.cli.capture import seconds
 from envsnap.cli.output import say
+from envsnap.cli.values import positive_number
 from envsnap.errors import EnvsnapError
 
 
@@ -22,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-n", "--namespace", help="the pod's")
     add("--context", help="kubectl's")
     add("--log", type=Path, metavar="FILE", help="the server's log, if it cannot be found")
-    add("--stall", type=seconds, metavar="S", help="watch for S seconds; no progress is a hang")
+    add(
+        "--stall",
+        type=positive_number,
+        metavar="S",
+        help="watch for S seconds; no progress is a hang",
+    )
     add("--include-patches", action="store_true", help="add Python files changed in packages")
     add("-o", "--output", type=Path, metavar="FILE", help="default: bundle.zst and bundle.zip")
     add("--key", type=Path, metavar="FILE", help="sign with this SSH key, which names you")

@@ -9,8 +9,9 @@ from envsnap.bisect.run import Question, bisect
 from envsnap.bisect.trials import Dialogue
 from envsnap.cli import replay_dialogue
 from envsnap.cli.output import print_json, say
-from envsnap.cli.replay_options import add_replay_options, positive_number, replay_options
+from envsnap.cli.replay_options import add_replay_options, replay_options
 from envsnap.cli.replay_view import plan_section
+from envsnap.cli.values import positive_number
 from envsnap.render.section import Line, Section, at_most
 from envsnap.render.terminal import print_sections
 from envsnap.replay.plan import guards

@@ -2,11 +2,11 @@
 
 import argparse
 import contextlib
-import math
 from pathlib import Path
 
 from envsnap.capture.options import Captured, CaptureOptions
 from envsnap.capture.run import capture
+from envsnap.cli.values import positive_number
 from envsnap.errors import EnvsnapError
 from envsnap.supervise.signals import exit_as
 
@@ -33,10 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add the Python files that were changed in installed packages and checkouts",
     )
-    add("--timeout", type=seconds, metavar="S", help="end the command after S seconds; exits 124")
+    add(
+        "--timeout",
+        type=positive_number,
+        metavar="S",
+        help="end the command after S seconds; exits 124",
+    )
     add(
         "--stall",
-        type=seconds,
+        type=positive_number,
         metavar="S",
         help="record a hang after S seconds without progress; the command keeps running",
     )
@@ -55,13 +60,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--recover", action="store_true", help="run nothing; bundle the log of a killed capture")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run, after --")
-
-
-def seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def _tell(captured: Captured) -> None:

@@ -1,23 +1,14 @@
 """The options that `replay` and `bisect` share."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import get_args
 
+from envsnap.cli.values import positive_number
 from envsnap.replay.options import Guard, ReplayOptions
 
 RUNTIMES = ("auto", "podman", "docker", "apptainer", "kubernetes", "venv")
 _GUARDS = get_args(Guard)
-
-
-def positive_number(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
 def _count(text: str) -> int:
