@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from envsnap.failure.effects import is_effect
 from envsnap.failure.fingerprint import fingerprint, is_weak
 from envsnap.model.failure import Failure, Frame
 from envsnap.model.finding import Finding
@@ -48,6 +49,9 @@ def cause_section(recording: Recording) -> Section:
     innermost = reversed(frames[-_FRAMES_SHOWN:])
     weak = " (weak: little but the way it ended is known)" if is_weak(failure) else ""
     seen = joined(failure.process, failure.log_line and f"log line {failure.log_line:,}")
+    if is_effect(failure.exception, failure.message):
+        hint = "This only says that something else failed. The real error is not in this log."
+        lines.append(Line(hint, tone="warning", prose=True))
     details = [
         Line("\n".join(map(frame_text, innermost)), "at"),
         Line(seen, "seen in"),

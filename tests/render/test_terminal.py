@@ -49,6 +49,12 @@ def test_a_bare_signal_is_called_weak(sections):
     assert "weak" in shown["Root cause"][-1]
 
 
+def test_a_bare_wrapper_is_not_passed_off_as_the_cause():
+    wrapper = Failure("exception", "RuntimeError", "Engine core initialization failed.")
+    assert "real error is not in this log" in " ".join(summary_lines(recording(failure=wrapper)))
+    assert "real error" not in " ".join(summary_lines(recording()))
+
+
 def test_attaching_without_a_log_does_not_claim_health(sections):
     assert sections(Recording(Snapshot("attach")))["Root cause"][0].startswith("Unknown")
 
