@@ -10,10 +10,13 @@ import pytest
 from envsnap.probes import asking
 from envsnap.probes.machine import probe_machine
 from envsnap.probes.target import Target
+from envsnap.replay.environment.build import built
+from envsnap.replay.environment.spec import EnvironmentSpec
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
 from tests.support.fips import fips_env
 from tests.support.machines import PLAIN_ENV, Venv, write_tree
 
-OLDEST = next(Path.home().glob(".pyenv/versions/3.8*/bin/python"), None)
 TORCH = {
     "torch/__init__.py": "import os; os.abort()",
     "torch/version.py": "__version__ = '2.6.0+cu124'\ndebug = False\n"
@@ -36,10 +39,15 @@ def test_the_targets_python_is_described_not_envsnaps(venv):
     assert machine.packages_complete
 
 
-@pytest.mark.skipif(OLDEST is None, reason="no Python 3.8 in pyenv")
+@pytest.fixture
+def oldest(warm_cache):
+    with built(EnvironmentSpec("3.8.20"), ReplayOptions(), Progress()) as environment:
+        yield environment.python_dir / "bin/python3"
+
+
 @pytest.mark.parametrize("launcher", [(), ("env",)])
-def test_python_3_8_can_be_asked(tmp_path, launcher):
-    venv = Venv(tmp_path, OLDEST)
+def test_python_3_8_can_be_asked(tmp_path, oldest, launcher):
+    venv = Venv(tmp_path, oldest)
     venv.add("vllm", "0.5.0", {"vllm/__init__.py": ""})
     venv.add("torch", "2.6.0", TORCH)
     machine = venv.probe(launcher=launcher)
