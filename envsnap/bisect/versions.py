@@ -13,7 +13,7 @@ from envsnap.bisect.search import Result, boundary
 from envsnap.bisect.trials import Candidate, Trials
 from envsnap.replay.environment.releases import Release, releases
 from envsnap.replay.errors import Refused
-from envsnap.replay.plan.plan import chosen_machine
+from envsnap.replay.options import chosen_machine
 from envsnap.text import counted, normalized_name
 
 _DEFAULT_PYTHON = "3.12"

@@ -2,8 +2,12 @@
 
 from typing import Literal
 
+from envsnap.model.machine import Machine
 from envsnap.model.record import Record
 from envsnap.model.run import Request
+from envsnap.model.snapshot import Snapshot
+from envsnap.replay.errors import Refused
+from envsnap.text import counted
 
 Guard = Literal["network", "source-builds", "index", "image", "hub-token", "root", "no-sandbox"]
 
@@ -38,3 +42,12 @@ class ReplayOptions(Record, frozen=True):
     @property
     def is_variant(self) -> bool:
         return self.changes_packages or any((self.env, self.unset, self.add_args, self.drop_args))
+
+
+def chosen_machine(snapshot: Snapshot, options: ReplayOptions) -> Machine:
+    if not options.node:
+        return snapshot.machine
+    if not 0 <= options.node < len(snapshot.machines):
+        have = counted(len(snapshot.machines), "node")
+        raise Refused(f"--node {options.node}: the bundle has {have}, numbered from 0")
+    return snapshot.machines[options.node]

@@ -15,11 +15,11 @@ from envsnap.replay.errors import CannotRun
 from envsnap.replay.host import this_host
 from envsnap.replay.model import hub
 from envsnap.replay.model.supply import as_fetched, fetched, find_model
-from envsnap.replay.options import ReplayOptions
+from envsnap.replay.options import ReplayOptions, chosen_machine
 from envsnap.replay.outcome import Outcome, differing, judged, replay_recording
 from envsnap.replay.plan import guards
 from envsnap.replay.plan.image import recorded_image
-from envsnap.replay.plan.plan import Plan, check_command, chosen_machine, make_plan, with_model
+from envsnap.replay.plan.plan import Plan, check_command, make_plan, with_model
 from envsnap.replay.progress import Progress
 from envsnap.replay.runtimes.builder import source_builder
 from envsnap.replay.runtimes.events import RunResult, Transcript

@@ -30,7 +30,7 @@ from envsnap.replay.environment.wheels import (
 )
 from envsnap.replay.environment.wishes import Wish, grant, parse_wish, variant_of
 from envsnap.replay.errors import Refused
-from envsnap.replay.options import ReplayOptions
+from envsnap.replay.options import ReplayOptions, chosen_machine
 from envsnap.replay.progress import Progress
 from envsnap.replay.row import Row
 from envsnap.text import counted, one_line
@@ -40,10 +40,7 @@ _MOST_PACKAGES = 5000
 
 
 def _machine(recording: Recording, options: ReplayOptions) -> Machine:
-    machines = recording.snapshot.machines or (Machine(),)
-    if not 0 <= (options.node or 0) < len(machines):
-        raise Refused(f"there is no node {options.node}: it has {counted(len(machines), 'node')}")
-    machine = machines[options.node or 0]
+    machine = chosen_machine(recording.snapshot, options)
     if len(machine.packages) + len(machine.conda_packages) > _MOST_PACKAGES:
         raise Refused(f"it lists more than {_MOST_PACKAGES:,} packages")
     return machine
@@ -119,7 +116,8 @@ def _vary(
     packages: Sequence[Package],
     lookup: Lookup,
 ) -> None:
-    granted = [(w, grant(w, selection.pins.get(w.name), lookup), "--with") for w in wishes]
+    pins = [grant(wish, selection.pins.get(wish.name), lookup) for wish in wishes]
+    granted = [(w, pin, f"your --with, {pin.version}") for w, pin in zip(wishes, pins, strict=True)]
     notes = {}
     for checkout in checkouts:
         if all(wish.name != checkout.name for wish in wishes):
@@ -135,7 +133,8 @@ def _vary(
         why = f"{counted(len(checkout.files), 'file')} of yours, {under}{notes.get(name, '')}"
         recorded = next((one_line(p.version, 60) for p in packages if p.name == name), None)
         selection.drop_rows(name)
-        selection.rows.append(Row(package_field(name), recorded, str(checkout.path), why))
+        row = Row(package_field(name), recorded, str(checkout.path), why, mention=True)
+        selection.rows.append(row)
         selection.replaced.add(name)
 
 

@@ -115,7 +115,9 @@ def _drop_superseded(selection: Selection, added: Iterable[str], needed: set[str
             selection.rows.append(Row(package_field(name), version, LEFT_OUT, why))
 
 
-def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> None:
+def _put(
+    selection: Selection, pin: Pin, recorded: Package | None, why: str, *, asked: bool = False
+) -> None:
     before = selection.pins.get(pin.name)
     lost = variant_of(before) if variant_of(pin) is None else None
     if lost:
@@ -127,7 +129,12 @@ def _put(selection: Selection, pin: Pin, recorded: Package | None, why: str) -> 
     selection.drop_rows(pin.name)
     was = one_line(recorded.version, 60) if recorded else before.version if before else None
     row = Row(
-        package_field(pin.name), was, pin.version, why, attention=pin.build, mention=bool(lost)
+        package_field(pin.name),
+        was,
+        pin.version,
+        why,
+        attention=pin.build,
+        mention=asked or bool(lost),
     )
     selection.rows.append(replace(row, needs="source-builds" if pin.build else None))
     if pin != before:
@@ -159,7 +166,7 @@ def apply_variants(
     for wish, pin, why in granted:
         if not pin.build and (wish.extras or pin != selection.pins.get(pin.name)):
             roots[pin.name] = pinned(pin, wish.extras)
-        _put(selection, pin, recorded.get(pin.name), why)
+        _put(selection, pin, recorded.get(pin.name), why, asked=True)
     if not roots:
         return
     cause = " and ".join(f"{name} {selection.pins[name].version}" for name in roots)

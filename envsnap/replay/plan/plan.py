@@ -13,7 +13,7 @@ from envsnap.replay.environment.spec import EnvironmentSpec
 from envsnap.replay.errors import CannotRun, Refused
 from envsnap.replay.host import Host
 from envsnap.replay.model.supply import Supply
-from envsnap.replay.options import ReplayOptions
+from envsnap.replay.options import ReplayOptions, chosen_machine
 from envsnap.replay.plan import argv as argvs
 from envsnap.replay.plan import hardware, limits
 from envsnap.replay.plan.files import file_rows, input_rows, recorded_files
@@ -24,7 +24,6 @@ from envsnap.replay.plan.traffic import requests_to_send, server_port
 from envsnap.replay.plan.variables import replayed_variables, unrecorded_rows
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes.interface import Job, ModelSource, Sandbox
-from envsnap.text import counted
 
 
 class Plan(Record, frozen=True):
@@ -33,15 +32,6 @@ class Plan(Record, frozen=True):
     rows: tuple[Row, ...]
     runtime: str = ""
     obstacle: str | None = None  # Why it is not worth building.
-
-
-def chosen_machine(snapshot: Snapshot, options: ReplayOptions) -> Machine:
-    if options.node is None:
-        return snapshot.machine
-    if not 0 <= options.node < len(snapshot.machines):
-        have = counted(len(snapshot.machines), "node")
-        raise Refused(f"--node {options.node}: the bundle has {have}, numbered from 0")
-    return snapshot.machines[options.node]
 
 
 def check_command(snapshot: Snapshot) -> None:

@@ -278,7 +278,7 @@ def test_kernels_that_are_not_published_are_named(index):
 
 
 def test_an_unknown_node_is_refused():
-    with pytest.raises(Refused, match="no node 1"):
+    with pytest.raises(Refused, match="has 1 node"):
         choose(recorded(), node=1)
 
 

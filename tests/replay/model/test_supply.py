@@ -95,10 +95,11 @@ def test_m15_a_bundle_cannot_choose_a_host_path(hub, tmp_path):
     for recorded in (naming(str(tmp_path), local=True), naming(f"../../{tmp_path}")):
         supply = find_model(recorded, PLAIN)
         assert supply.mounts == {} and supply.dummy and supply.rows[0].gap
+    assert hub.asked == []
 
 
-def test_m15_the_hub_cannot_choose_a_host_path_or_swap_a_file(hub):
-    hub.offer({"../../escaped.json": b"x", "config.json": b"{}"})
+def test_m15_the_hub_cannot_choose_a_host_path_or_swap_a_file(hub, tmp_path):
+    hub.offer({"../../escaped.json": b"x", f"{tmp_path}/escaped.json": b"x", "config.json": b"{}"})
     hub.answers[f"org/model/resolve/{COMMIT}/config.json"] = b"[]"
     supply = find_model(naming(), PLAIN)
     assert [file.rfilename for file in supply.small] == ["config.json"]
