@@ -1,15 +1,17 @@
 """The one way envsnap fetches from the network. It honours the user's proxy and CA settings."""
 
 import os
+import socket
 import ssl
 import threading
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
-from http.client import HTTPException, HTTPResponse
-from typing import IO
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 from envsnap.errors import EnvsnapError
@@ -48,6 +50,31 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca_file)
 
 
+@lru_cache(maxsize=64)
+def _addresses(host: str, port: int, minute: int) -> list[str]:
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+
+
+def _connect(address: tuple[str, int], timeout: float, source: None = None) -> socket.socket:
+    """Asks DNS once a minute. Of a burst of questions it drops some, at 5 s each."""
+    with _ONE_AT_A_TIME:
+        *earlier, last = _addresses(*address, int(time.monotonic() // 60))
+    for number in earlier:
+        with suppress(OSError):
+            return socket.create_connection((number, address[1]), timeout)
+    return socket.create_connection((last, address[1]), timeout)
+
+
+class _Handler(urllib.request.HTTPSHandler, urllib.request.HTTPHandler):
+    def do_open(self, http_class: Any, req: urllib.request.Request, **options: Any) -> HTTPResponse:
+        def connection(host: str, /, **settings: Any) -> HTTPConnection:
+            made: HTTPConnection = http_class(host, **settings)
+            made._create_connection = _connect  # type: ignore[attr-defined]
+            return made
+
+        return super().do_open(connection, req, **options)
+
+
 @contextmanager
 def request(
     url: str,
@@ -73,7 +100,7 @@ def request(
             context = _tls(ca_file or os.environ.get("REQUESTS_CA_BUNDLE"))
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else None),
-            urllib.request.HTTPSHandler(context=context),
+            _Handler(context=context),
         )
         response = opener.open(asked, timeout=timeout)
     except urllib.error.HTTPError as error:
