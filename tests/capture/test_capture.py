@@ -11,7 +11,7 @@ import pytest
 from envsnap.bundle.read import read_bundle
 from envsnap.capture.program import ProgramWatch
 from tests.support.capturing import python
-from tests.support.cli import envsnap, wait_until
+from tests.support.cli import envsnap, free_port, wait_until
 from tests.support.fips import fips_env
 from tests.support.kept import program, require_root
 
@@ -80,6 +80,14 @@ def test_r13_an_engines_death_counts_although_the_exit_status_is_0(capture):
             print("ERROR EngineCore encountered a fatal error.\\n" + traceback.format_exc())
     """
     assert capture(python(code)).ended(0).snapshot.failure.exception == "KeyError"
+
+
+@pytest.mark.parametrize("options", [[], ["--record-requests"]])
+def test_r8_a_logged_prompt_stays_only_when_requests_are_recorded(capture, options):
+    code = """print("Received request cmpl-1: prompt: '" + "diary"[::-1] + "', params: None")"""
+    run = capture([*python(code), "--port", str(free_port())], *options).ended(0)
+    assert b"yraid" in run.stdout
+    assert ("yraid" in repr(run.recording)) == bool(options)
 
 
 @pytest.fixture
