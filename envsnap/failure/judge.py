@@ -22,7 +22,7 @@ _SHUTDOWN_SIGNS = ("Shutting down", "shutdown", "SIGTERM", "SIGINT", "KeyboardIn
 _LAST_WORDS = 20
 _ENGINE_LOST = "The engine died unexpectedly"
 _ABORT_DUMP = "Fatal Python error: Aborted"
-_OOM_KILL = Failure("oom-kill", message="Killed for lack of memory", signal="SIGKILL")
+_OOM_KILL = Failure("oom-kill", message="ended by the OOM killer", signal="SIGKILL")
 _COMPLAINT = re.compile(
     r"(?i)\b(?:error|fatal|failed|cannot|can't|could not|not found|no such|no module|denied"
     r"|invalid|missing|unsupported)\b"
