@@ -59,6 +59,18 @@ ENGINE_DIED = (
     "MQLLMEngine is already dead",
     "fatal signal from worker processes",
 )
+# After each of these, a line quotes a request or an answer, which may say anything at all.
+QUOTING_A_USER = (
+    ": prompt: ",
+    ": output: ",
+    "Prompt: ",
+    "Generated text: ",
+    "RequestOutput(request_id=",
+    "JSON body: ",
+    "response_body=",
+    "Receive: obj=",
+    "Finish: obj=",
+)
 
 _VERSION = r"v?(\d{1,4}\.\d{1,4}[\w.+]{0,80})"
 _VERSION_LINES = (

@@ -54,6 +54,8 @@ def _intro(chain: Sequence[Raised]) -> str:
 
 def _is_harmless(chain: Sequence[Raised]) -> bool:
     last = chain[-1]
+    if last.exception == "ClientDisconnect":
+        return True
     if chain[0].line.level in ("WARNING", "DEBUG") or _HARMLESS_INTRO.search(_intro(chain)):
         return True
     if any(

@@ -25,6 +25,10 @@ MARKS = (
     "oom_kill",
     "xit code: -",
     "exit code -",
+    "exitcode: -",
+    "with code 13",
+    "exit code 13",
+    "Gracefully stopping",
     "atchdog timeout (",
     "Error('",
     'Error("',
@@ -43,7 +47,11 @@ _OTHER_NOTICE = re.compile(
     r"|\S{1,200}: Main process exited, code=(?:killed|dumped), status=\d+/(SEGV|ABRT|BUS|ILL)"
 )
 _CHILD_SIGNAL = re.compile(
-    r"(?:^Exit| died,? (?:unexpectedly |with )?\(?exit) code:? -([4679]|11)\b"
+    r"(?:^Exit | died,? (?:unexpectedly |with )?\(?exit |^failed \(exit)code:? -([4679]|11)\b"
+)
+# How compose, kubectl and PyCharm tell of a fatal signal: by its number plus 128.
+_SIGNAL_STATUS = re.compile(
+    r"(?:\S{1,80} exited with|(?:command terminated|Process finished) with exit) code (13[24579])\b"
 )
 _STALLED = re.compile(r"(?:Scheduler w|W)atchdog timeout \((?!.*soft=True)")
 _REPR = re.compile(r"""([A-Za-z_]\w{0,80}Error)\((['"])(.*)\2\)$""")
@@ -73,6 +81,7 @@ class Endings:
         self._open_dumps: dict[str, list[str]] = {}
         self._thrown: dict[str, Candidate] = {}
         self._program = ""  # As its usage text names it.
+        self._asked_to_stop = False
         self._last_taken = -100
 
     @property
@@ -154,6 +163,13 @@ class Endings:
             self._add(line, Rank.KILLED, "oom-kill", "Killed", "SIGKILL")
         elif found := _CHILD_SIGNAL.search(text):
             self._child_ended_by(signal_name(int(found[1])), line, text)
+        elif "Gracefully stopping" in text:  # Compose then kills what does not stop in time.
+            self._asked_to_stop = True
+        elif (found := _SIGNAL_STATUS.match(text)) and not self._asked_to_stop:
+            signal = signal_name(int(found[1]) - 128)
+            # Nothing says who sent a SIGKILL, so it is not called an OOM kill.
+            rank = Rank.KILLED if signal == "SIGKILL" else Rank.NOTICE
+            self._add(line, rank, "signal", describe_signal(signal), signal)
         elif _is_error_or_sglangs(line, text) and tells_of_engine_death(text):
             self._add(line, Rank.DEATH, "exit", text)
         else:
@@ -193,7 +209,7 @@ class Endings:
 
 def tells_of_an_end(text: str) -> bool:
     """Whether a line, less its prefixes, is a program's word on how a process ended."""
-    return bool(_noticed_signal(text) or last_words.last_words(text))
+    return bool(_noticed_signal(text) or _SIGNAL_STATUS.match(text) or last_words.last_words(text))
 
 
 def _noticed_signal(text: str) -> str | None:

@@ -13,6 +13,10 @@ class LastWords(NamedTuple):
     rank: Rank
 
 
+_SHELL = r"\S{1,200}: (?:line \d+: )?"
+_PROGRAM = r"(?:vllm|sglang|python[\d.]{0,5})"
+_PYTHON = r"(?:\S{0,300}/)?python[\d.]{0,5}"
+_TIME_LIMIT = r".{0,80}\*\*\* (\w+ \S+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT) \*\*\*"
 # A plain mark, the pattern of the whole line with the message as its group, the signal, the rank.
 _FORMS = (
     ("LLVM ERROR", r"(LLVM ERROR.*)", "SIGABRT", Rank.SPECIFIC),
@@ -28,6 +32,14 @@ _FORMS = (
     ("while loading shared", r"\S{1,300}: (error while loading shared lib.*)", None, Rank.NOTICE),
     ("Failed: Cuda error", r"(Failed: Cuda error .*)", None, Rank.NOTICE),
     ("response from daemon", r"docker: (Error response from daemon: .*)", None, Rank.USAGE),
+    # The command never started. Other programs are often missed without harm.
+    ("command not found", rf"({_SHELL}{_PROGRAM}: command not found)", None, Rank.USAGE),
+    ("command not found", rf"(zsh: command not found: {_PROGRAM})", None, Rank.USAGE),
+    ("exec format error", r"(exec \S{1,300}: exec format error)", None, Rank.USAGE),
+    (": No module named", rf"({_PYTHON}: No module named .*)", None, Rank.USAGE),
+    ("while finding module", rf"({_PYTHON}: Error while finding module .*)", None, Rank.USAGE),
+    (": can't open file", rf"({_PYTHON}: can't open file .*)", None, Rank.USAGE),
+    ("DUE TO TIME LIMIT", _TIME_LIMIT, None, Rank.INTERRUPT),
 )  # fmt: skip
 MARKS = tuple(mark for mark, *_ in _FORMS)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from envsnap.engines.signs import QUOTING_A_USER
 from envsnap.failure.marks import TRACEBACK_MARK, marked_lines
 from envsnap.text import strip_escapes
 
@@ -39,7 +40,7 @@ _PREFIXES = (
     r"E  (?= )",  # pytest
     r" {0,40}\|(?= |$)",
 )
-_JSON_TEXT = ("log", "message", "msg", "MESSAGE", "textPayload", "event", "text")
+_JSON_TEXT = ("log", "message", "msg", "MESSAGE", "textPayload", "event", "text", "line")
 _JSON_TRACE = ("exc_info", "exc_text", "exception", "traceback", "stack_trace", "stacktrace")
 
 
@@ -57,12 +58,16 @@ def _prefix() -> re.Pattern[str]:
 
 
 def plain(log: str) -> str:
-    """The log without colour codes, also those whose escape character was lost in a paste."""
+    """The log without prompts and answers, and without colour codes, also half-lost ones."""
     text = strip_escapes(log).removeprefix("\ufeff").replace("\xa0", " ")
     if "[0m" in text or "[0;0m" in text:
         text = re.sub(
             r"(?:\ufffd|\^\[|␛|#033|\\u001[bB]|\\x1b)?\[\d{1,2}(?:;\d{1,3}){0,4}m", "", text
         )
+    for sign in QUOTING_A_USER:
+        if sign in text:
+            value = r"""(?=\\?['"\[{])""" if sign.endswith(" ") else ""
+            text = re.sub(rf"{re.escape(sign)}{value}[^\r\n]*", f"{sign}…", text)
     return text
 
 
@@ -118,7 +123,7 @@ def _shapes_before(pattern: str, lines: Iterable[str]) -> Iterator[str]:
         text = peel(line).text
         found = None if "\\n" in text or "\r" in text.rstrip() else re.search(pattern, text)
         before = text[: found.start()].strip().rstrip("| ") if found else ""
-        if 1 < len(before) < 200:
+        if 1 < len(before) < 200 or before in ("#", "-", "+"):
             yield "".join(map(_shape, re.split(r"(\d+|\s+)", before)))
 
 
@@ -135,7 +140,7 @@ def unwrap(
     for piece in [piece for piece in raw.split("\r") if piece] or [""]:
         line = peel(piece, number, learnt)
         outer = (
-            (_json_record(line) or _quoted_traceback(line) or _run_together(line))
+            (_json_record(line) or _logfmt(line) or _quoted_traceback(line) or _run_together(line))
             if depth
             else None
         )
@@ -176,6 +181,14 @@ def _json_record(line: Line) -> Line | None:
     process = record.get("process") or record.get("pid") or record.get("_PID") or line.process
     text = "\n".join(parts).encode(errors="replace").decode()
     return Line(text, str(process)[:80], _full_level(str(level).upper()))
+
+
+def _logfmt(line: Line) -> Line | None:
+    """`time=… level=… msg="…"`, whose quoting is JSON's."""
+    if not line.text.startswith(("time=", "ts=", "level=")):
+        return None
+    said = re.search(r' (?:msg|message)=("(?:[^"\\]|\\.)*")', line.text[:LONGEST_LINE])
+    return _json_record(line._replace(text=f'{{"msg": {said[1]}}}')) if said else None
 
 
 def _quoted_traceback(line: Line) -> Line | None:

@@ -251,3 +251,71 @@ def test_running_requests_with_no_tokens_are_a_hang_and_an_idle_server_is_not():
     stalled, idle = (logged("INFO", f"{rates}, Running: {n} reqs") * 5 for n in (3, 0))
     assert root_cause(READY + stalled).kind == "hang"
     assert root_cause(READY + stalled + idle) is root_cause(READY + stalled + ANSWERED) is None
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "INFO 01-02 03:04:05 [logger.py:4] Received request cmpl-1: prompt: {!r}, params: None",
+        "INFO 01-02 03:04:05 [logger.py:4] Generated response cmpl-1: output: {!r}",
+        "Prompt: 'why?', Generated text: {!r}",
+        "RequestOutput(request_id=0, prompt={!r})",
+        "[2026-01-02 03:04:05] Receive: obj=GenerateReqInput(text={!r})",
+    ],
+)
+@pytest.mark.parametrize(
+    "said", [REAL, "so\nFatal Python error: Aborted", "Out of memory: Killed process 1"]
+)
+def test_what_a_prompt_or_an_answer_says_is_no_failure(form, said):
+    line = form.format(said)
+    assert root_cause(f"{READY}{line}\n") is None
+    assert root_cause(json.dumps({"log": line})) is None
+    assert root_cause(f"{line}\n{traceback('TypeError: Prompt: too long')}").message.endswith(
+        "long"
+    )
+
+
+@pytest.mark.parametrize("prefix", ["# ", "- ", "+ "])
+def test_a_log_that_is_commented_out_or_in_a_diff(prefix):
+    assert root_cause(prefixed(prefix, REAL)).exception == "ValueError"
+
+
+def test_logfmt_records():
+    log = "".join(f"time=1 level=info msg={json.dumps(row)}\n" for row in REAL.splitlines())
+    assert root_cause(log).frames == root_cause(REAL).frames
+
+
+@pytest.mark.parametrize(
+    ("text", "signal"),
+    [
+        ("vllm-1 exited with code 139", "SIGSEGV"),
+        ("command terminated with exit code 137", "SIGKILL"),
+        ("Process finished with exit code 134 (interrupted by signal 6: SIGABRT)", "SIGABRT"),
+        ("E0102 03:04:05.1 7 api.py:874] failed (exitcode: -11) local_rank: 0", "SIGSEGV"),
+        ("bash: vllm: command not found", None),
+        ("zsh: command not found: python3", None),
+        ("/usr/bin/python3: No module named vllm", None),
+        ("python: can't open file '/a/run.py': [Errno 2] No such file or directory", None),
+        ("exec /usr/bin/python3: exec format error", None),
+        ("slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-02 DUE TO TIME LIMIT ***", None),
+    ],
+)
+def test_a_launchers_word_counts_unless_an_error_came_first(text, signal):
+    failure = root_cause(f"{text}\n")
+    assert (failure.kind, failure.signal) == ("signal" if signal else "exit", signal)
+    assert root_cause(f"{REAL}{text}\n").exception == "ValueError"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "vllm-1 exited with code 0",
+        "vllm-1 exited with code 130",
+        "^CGracefully stopping... (press Ctrl+C again to force)\nvllm-1 exited with code 137",
+        "bash: nvcc: command not found",
+        "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-02 DUE TO TIME LIMIT ***",
+        "Exception in ASGI application\n" + traceback("starlette.requests.ClientDisconnect", "run"),
+    ],
+)
+def test_a_server_that_was_stopped_or_left_has_not_failed(text):
+    assert root_cause(f"{READY}{text}\n") is None
