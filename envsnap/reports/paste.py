@@ -1,14 +1,15 @@
 """Undoes what pasting does to text: quoting, Markdown, HTML, colour codes and odd spaces."""
 
 import html
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envsnap.failure.lines import peel
+from envsnap.reports.exports import exported_text
 from envsnap.reports.reflow import reflowed
 from envsnap.reports.shapes import is_output
+from envsnap.reports.viewers import as_printed
 from envsnap.text import strip_escapes
 
 # Terminals, browsers and editors each spell the escape character their own way, or lose it.
@@ -48,9 +49,8 @@ class Line(NamedTuple):
 
 
 def lines_of(text: str) -> list[Line]:
-    text = (
-        _INVISIBLE.sub("", _from_json(text) or text).replace("\r\r\n", "\n").replace("\r\n", "\n")
-    )
+    text = _INVISIBLE.sub("", exported_text(text) or text)
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
     text = strip_escapes(text).replace("\r", "\n")
     head = sum(len(row) + 1 for row in text[:_EDGE].split("\n", _EDGE_LINES)[:-1])
     tail = sum(len(row) + 1 for row in text[-_EDGE:].rsplit("\n", _EDGE_LINES)[1:])
@@ -62,25 +62,10 @@ def lines_of(text: str) -> list[Line]:
     return [*first, middle, *_lines(text[len(text) - tail + 1 :], block)]
 
 
-def _from_json(text: str) -> str | None:
-    """An issue as GitHub's API gives it, or `pip list --format json`, as plain text."""
-    try:
-        document = json.loads(text[:_EDGE])
-    except (ValueError, RecursionError):
-        return None
-    match document:
-        case {"body": str(body)}:
-            return f"{document.get('title') or ''}\n\n{body}\n"
-        case [{"name": str(), "version": str()}, *_]:
-            listed = (one for one in document if isinstance(one, dict))
-            return "".join(f"{one.get('name')}=={one.get('version')}\n" for one in listed)
-    return None
-
-
 def _lines(text: str, block: int) -> list[Line]:
     escaped = "<module>" not in text and bool(_ENTITY.search(text))
     lines = []
-    for line in _unfenced(_unlabelled(_rows(text)), block):
+    for line in _unfenced(_unlabelled(as_printed(_rows(text))), block):
         row = _ENTITY.sub(_entity, line.text) if escaped else line.text
         lines += [Line(part.rstrip(), line.block) for part in reflowed(row)]
     return lines
@@ -94,6 +79,7 @@ def _rows(text: str) -> list[str]:
     text = _ODD_SPACE.sub(" ", _DEAD_COLOUR.sub("", text))
     if "\\[pip3\\]" in text or "\\_\\_" in text or "collect\\_env" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
+    text = re.sub(r"File “([^”\n]{1,1000})”, line", r'File "\1", line', text)  # As forums set it.
     rows = re.sub(r"<br ?/?>\n", "\n", text).split("\n")
     return [row[quote.end() :] if (quote := _QUOTE.match(row)) else row for row in rows]
 
