@@ -130,6 +130,14 @@ def cuda_library_mismatch(case: Case) -> Found | None:
             (case.says(missing), built_for and f"torch is built for CUDA {built_for}", loader_path),
             "Install the engine and torch for the same CUDA version, and check LD_LIBRARY_PATH.",
         )
+    if symbol := case.in_error(r"undefined symbol: (nccl[A-Z]\w{1,80}|__nvJitLink\w{1,80})"):
+        library = "NCCL" if symbol.startswith("nccl") else "nvJitLink"
+        return Found(
+            f"The {library} that was loaded is older than the one that torch was built with",
+            (case.says(symbol), loader_path),
+            f"Reinstall torch with its nvidia-* packages, and take other copies of {library} "
+            "out of LD_LIBRARY_PATH and LD_PRELOAD.",
+        )
     if quote := case.says("Error 803", "error 803", "unsupported display driver / cuda driver"):
         return Found(
             "The libcuda that was loaded does not match the kernel's driver",

@@ -133,6 +133,12 @@ CASES = [
     on_error("cuda-library-mismatch", "RuntimeError: cudaGetDeviceCount(): Error 803", "compat"),
     on_error(
         "cuda-library-mismatch",
+        "ImportError: libtorch_cuda.so: undefined symbol: ncclCommRegister",
+        "other copies of NCCL",
+        fails("ImportError: _C.abi3.so: undefined symbol: cutlass_moe_mm"),
+    ),
+    on_error(
+        "cuda-library-mismatch",
         "RuntimeError: CUBLAS_STATUS_INVALID_VALUE",
         "Take /opt/cuda out",
         {"m.cuda.loaded_libraries": [f"{SITE}/nvidia/libcublas.so.12"]},
