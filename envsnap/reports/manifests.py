@@ -1,8 +1,9 @@
-"""Finds the command in a Compose file, a Kubernetes manifest or a Dockerfile, or in part of one."""
+"""Finds the command in a Compose file, a Dockerfile, or a pod's manifest or description."""
 
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
 from envsnap.engines import shell
 from envsnap.engines.config import load_yaml
@@ -13,6 +14,7 @@ IN_MANIFEST = "command, in a manifest"
 _KEY = re.compile(
     r"(\s{0,60}(?:- )?)(image|entrypoint|command|args|env|environment|shm_size):(?:\s|$)"
 )
+_DESCRIBED_IMAGE = re.compile(r" {0,60}Image: {2,20}\w\S{0,400}$")
 _REACH = 80  # How many lines apart the keys of one container may stand.
 _MAX_CONTAINERS = 20
 
@@ -22,6 +24,31 @@ def find_manifests(lines: Sequence[Line], skipped: Sequence[bool]) -> Iterator[T
         if typed := _command(keys):
             typed.places, typed.source = places, IN_MANIFEST
             yield typed
+    images = (at for at, line in enumerate(lines) if _DESCRIBED_IMAGE.match(line.text))
+    for at in islice(images, _MAX_CONTAINERS):
+        if typed := _described(lines[at : at + 300]):
+            typed.source = IN_MANIFEST
+            yield typed
+
+
+def _described(lines: Sequence[Line]) -> Typed | None:
+    """A container as `kubectl describe` prints it, from its image on: one word to a line."""
+    margin = lines[0].text.partition("Image:")[0]
+    sections: dict[str, list[str]] = {}
+    rows: list[str] = []
+    for line in takewhile(lambda line: line.text.startswith(margin), lines[1:]):
+        text = line.text.removeprefix(margin)
+        if text.startswith(" "):
+            rows.append(text.strip())
+        else:
+            rows = sections.setdefault(text.partition(":")[0], [])
+    words = [*sections.get("Command", ()), *sections.get("Args", ())]
+    if words[1:2] == ["-c"]:  # The script's own lines.
+        words[2:] = ["\n".join(words[2:])]
+    pairs = (re.match(r"(\w+): +([^<\s].*)", row) for row in sections.get("Environment", ()))
+    options = [f"--env={pair[1]}={pair[2]}" for pair in pairs if pair]
+    image = lines[0].text.split()[-1]
+    return unwrapped(["docker", "run", *options, image, *words], {}) if words else None
 
 
 def _containers(

@@ -87,6 +87,8 @@ def _rank(typed: Typed, outline: Outline, logged: Logged | None) -> tuple[int, .
         agreement,
         not works,
         invocation.engine != "python",
+        # A manifest's shell line is also found by itself, without its image and variables.
+        bool(typed.container) and sum(other.argv == typed.argv for other in outline.commands) > 1,
     )
 
 

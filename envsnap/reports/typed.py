@@ -26,7 +26,7 @@ _INTRODUCTION = re.compile(
     r"(?:(?:\w{1,12} )?(?:command|cmd|run)[:：] ?)?"
 )
 _IN_SENTENCE = re.compile(
-    r"(?<![\w/-])(?:[A-Z][A-Z\d_]{2,80}=[^\s`]{1,200} ){0,20}"
+    r"(?:(?<![\w/-])|(?<=/bin/))(?:[A-Z][A-Z\d_]{2,80}=[^\s`]{1,200} ){0,20}"
     r"(?:vllm serve|sglang serve|python[\d.]{0,5} -m (?:vllm|sglang)\.\S{1,60}|docker run) "
 )
 _JOB_REPORT = re.compile(
@@ -35,6 +35,7 @@ _JOB_REPORT = re.compile(
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "—": "--", "–": "--"})
 _TOOLS = re.compile(r"collect[-_]env|check_env|^(?:pip|venv|setup\.py|pytest|json\.tool)$")
 _VARIABLE = re.compile(r"\$(?:(\w{1,80})|\{(\w{1,80})(?::?-([^{}]{0,400}))?\})")
+_ARRAY = re.compile(r"\s{0,40}(\w{1,80})(\+?)=\(")
 _MAX_LINES = 200
 _MAX_COMMANDS = 200
 _MAX_CHARACTERS = 2**15
@@ -72,11 +73,17 @@ def find_typed(lines: Sequence[Line], skipped: Sequence[bool]) -> list[Typed]:
                 for typed in _read(line.text[job.end() :], _Variables()):
                     found.append(_placed(typed, [], "command, as the shell reported it", True))
             continue
+        if array := _ARRAY.match(line.text):
+            ahead = range(at, min(at + _MAX_LINES, len(lines)))
+            end = next((last for last in ahead if ")" in lines[last].text), at) + 1
+            shell_state.assign_array(array, [row.text for row in lines[at:end]])
+            continue
         entered = shapes.after_prompt(line.text)
         introduction = _INTRODUCTION.match(line.text)
         text = (
             line.text[introduction.end() if introduction else 0 :] if entered is None else entered
         )
+        text = re.sub(r"^Environment=(?=\"?\w+=)", "export ", text)  # In a systemd unit.
         is_comment = line.fenced and line.text.lstrip().startswith("# ")
         if _STARTS.match(text.strip()) and not (is_comment and not _is_root_prompt(lines, at)):
             text, end = _continued(text, lines, at, skipped)
@@ -152,6 +159,14 @@ def _is_open(text: str) -> bool:
 class _Variables:
     exported: dict[str, str] = field(default_factory=dict)
     local: dict[str, str] = field(default_factory=dict)
+    arrays: dict[str, list[str]] = field(default_factory=dict)  # By the word that expands each.
+
+    def assign_array(self, start: re.Match[str], rows: Sequence[str]) -> None:
+        text = " ".join(re.sub(r"(?:^|\s)#.*", "", row) for row in rows)
+        items = next(shell.commands(text[start.end() : _MAX_CHARACTERS].rpartition(")")[0]), [])
+        word = f"${{{start[1]}[@]}}"
+        before = self.arrays.get(word, []) if start[2] else []
+        self.arrays[word] = [*before, *(self.expanded(item.text) for item in items)][:_MAX_LINES]
 
     def expanded(self, word: str) -> str:
         """Only what the report itself assigns is filled in."""
@@ -167,13 +182,17 @@ class _Variables:
 def _read(text: str, variables: _Variables) -> Iterator[Typed]:
     # Where the line breaks were lost, their backslashes remain.
     text = re.sub(r"\s\\\s", "  ", text.translate(_TYPOGRAPHY))
+    text = re.sub(
+        r"""^([^'"，。；]*)[，。；].*""", r"\1", text, flags=re.DOTALL
+    )  # A sentence goes on.
     for command in shell.commands(text):
         words = [
             word.text if text[word.start] == "'" else variables.expanded(word.text)
             for word in command
         ]
+        words = [item for word in words for item in variables.arrays.get(word, [word])][:10_000]
         settings = dict(filter(None, map(shell.assignment, words)))
-        if words[0] == "export":
+        if words[:1] == ["export"]:
             variables.exported |= settings
         elif all(map(shell.assignment, words)):
             variables.local |= settings

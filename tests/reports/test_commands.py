@@ -48,6 +48,9 @@ def test_exports_prefixes_and_pipes():
         'M=acme/Wren-7B\nexport P="8001"\nvllm serve "${M}" --port $P',
         "vllm serve acme/Wren-7B --port ${PORT:-8001}",
         "```vllm serve acme/Wren-7B --port 8001```",
+        'A=(\n  acme/Wren-7B  # the model\n)\nA+=(--port "8001")\nvllm serve "${A[@]}"',
+        "me  12  0.0 ?  Sl 10:00 /env/bin/python3 /env/bin/vllm serve acme/Wren-7B --port 8001",
+        "启动命令：vllm serve acme/Wren-7B --port 8001，然后报错",
         "```\n# vllm serve acme/Old-1B\nvllm serve acme/Wren-7B --port 8001\n```",
         "I start it with `vllm serve acme/Wren-7B --port 8001` and it dies.",
         "When I run vllm serve acme/Wren-7B --port 8001, it dies.",
@@ -243,3 +246,21 @@ def test_a_variable_in_prose_counts_only_if_the_failure_needs_it(sentence, taken
     snapshot = snapshot_of(f"{sentence}\n\n{FLAT}")
     assert ("VLLM_USE_V1" in snapshot.command.env) == taken
     assert ("command.env.VLLM_USE_V1" in snapshot.inferred) == taken
+
+
+def test_a_systemd_units_variables():
+    unit = '[Service]\nEnvironment="NCCL_DEBUG=INFO" OMP_NUM_THREADS=2\nExecStart=vllm serve a/b'
+    assert snapshot_of(unit).command.env == {"NCCL_DEBUG": "INFO", "OMP_NUM_THREADS": "2"}
+
+
+@pytest.mark.parametrize("words", [SERVE, ("/bin/sh", "-c", " ".join(SERVE))])
+def test_a_pod_as_kubectl_describes_it(words):
+    rows = [
+        *("Image:         vllm/vllm-openai:v0.9.0", "Command:", f"  {words[0]}", "Args:"),
+        *(f"  {word}" for word in words[1:]),
+        *("State:   Waiting", "  Reason:  CrashLoopBackOff", "Environment:"),
+        *("  NCCL_DEBUG:  INFO", "  HF_HOME:  <set to the key 'home' of config map 'm'>"),
+    ]
+    snapshot = snapshot_of("Containers:\n  server:\n" + "".join(f"    {row}\n" for row in rows))
+    assert (snapshot.command.argv, snapshot.command.env) == (SERVE, {"NCCL_DEBUG": "INFO"})
+    assert snapshot.machine.box.container.image == "vllm/vllm-openai:v0.9.0"
