@@ -74,7 +74,7 @@ class Trials:
                 kept.write_bytes(msgspec.json.encode(trial))
         self.done[key] = trial
         why = f": {trial.reason}" if trial.result == "skip" else ""
-        steps = f"Step {len(self.done)}, about {counted(left, 'step')} left"
+        steps = f"Step {len(self.done)}" + (f", about {counted(left, 'step')} left" if left else "")
         self._dialogue.progress.note(f"{steps}: {candidate.name} is {trial.result}{again}{why}")
         return trial
 

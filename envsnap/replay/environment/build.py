@@ -49,7 +49,8 @@ def _site_label(spec: EnvironmentSpec) -> str:
 def _build(spec: EnvironmentSpec, progress: Progress, builder: Builder | None) -> None:
     caps = Caps()
     catalog = Catalog(caps)
-    size = sum(pin.archive.size or 0 for pin in spec.pins if pin.archive)
+    sizes = [pin.archive.size if pin.archive else None for pin in spec.pins]
+    size = sum(filter(None, sizes))
 
     def fill_python(folder: Path) -> None:
         with progress.step(f"Installing Python {spec.python}"):
@@ -57,7 +58,7 @@ def _build(spec: EnvironmentSpec, progress: Progress, builder: Builder | None) -
 
     def fill_site(folder: Path) -> None:
         caps.check_download(size)
-        most = f" (at most {human_size(size)} to download)" if size else ""
+        most = f" (at most {human_size(size)} to download)" if size and all(sizes) else ""
         with progress.step(f"Installing {counted(len(spec.pins), 'package')}{most}"):
             if any(pin.build for pin in spec.pins):
                 python.result()  # Sources are built with it.

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import msgspec
 import psutil
@@ -11,9 +12,11 @@ import pytest
 
 from envsnap.model.run import IncludedFile
 from envsnap.model.software import Package
-from envsnap.replay.environment.build import discard, stored_site
+from envsnap.replay.environment.build import built, discard, stored_site
 from envsnap.replay.environment.errors import IndexDown, NotInstallable
 from envsnap.replay.errors import CannotRun
+from envsnap.replay.options import ReplayOptions
+from envsnap.replay.progress import Progress
 from tests.support.cli import wait_until
 from tests.support.environments import build, choose, gaps, output, recorded, row, venv_in
 from tests.support.kept import program, require_root
@@ -63,6 +66,19 @@ def test_real_wheels_are_installed_for_another_python(warm_cache, monkeypatch):
     assert output(environment, code) == "3.12.3 1.16.0"
     started = [environment.python_dir / "bin/python3", "-IBv", "-c", "import json, subprocess"]
     assert "stale" not in subprocess.run(started, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("all_known", [True, False])
+def test_a_download_size_is_promised_only_when_every_size_is_known(index, all_known):
+    index.add("one", "1.0")
+    index.add("two", "1.0")
+    if not all_known:
+        del index.pages["simple/two/"][0]["size"]
+    titles, progress = [], Progress()
+    progress.step = lambda title: nullcontext(titles.append(title))
+    with built(choose(recorded("one==1.0", "two==1.0")), ReplayOptions(), progress):
+        (title,) = (title for title in titles if "2 packages" in title)
+    assert ("at most" in title) == all_known
 
 
 def test_a_second_environment_shares_all_but_the_changed_package(index):
