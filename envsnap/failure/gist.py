@@ -30,7 +30,7 @@ _NOISE = (
     r"(?<![\w.-])[\w.-]{1,100}:\d{4,5}\b|(?<=[\d\]]):\d{2,5}\b",
     r"""(?<=['"], )\d{2,5}(?=(?:, 0, 0)?\))""",
     # Redaction's placeholders, what a replay binds them to, and what they stand for.
-    r"(?:GPU-|MIG-)?REDACTED_[A-Z]{2,6}6?(?:_\d{1,9})?|\b(?:localhost|replay|reporter\d{0,9})\b",
+    r"(?:GPU-|MIG-)?REDACTED_[A-Z]{2,6}6?(?:_\d{1,9})?|\b(?:localhost|replay|root|reporter\d{0,9})\b",
     r"\b(?:hf_|sk-|gh[pousr]_)(?=[a-z_-]{0,40}\d|[a-z]{30})[\w-]{6,200}",
     r"\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{1,100}",
     r"\b(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-f]+\b",
@@ -52,11 +52,12 @@ _COUNTED = (
     r"[ =:#_(\['-]{0,3}\d+(?![\w-]|\.\d)(?:, \d+\b){0,64}"
 )
 _NAMED = r"""\b(host(?:name)?|user(?:name)?)(?:=|: ?| (?=['"]))['"]?[\w.<>-]{0,100}"""
+_STRINGS = r"[{\[]((?:'[^']{0,300}', ){1,1000}'[^']{0,300}')([}\]]|,? ?(?:'[^']{0,300})?$)"
 
 
 def gist(message: str) -> str:
     """The message's words, with numbers such as shapes, but none that vary between runs."""
-    text = _telling_lines(message)[:_LONGEST]
+    text = re.sub(_STRINGS, _in_order, _telling_lines(message)[:_LONGEST])
     if settled := _SETTLED.search(text):
         return settled[0]
     first, *others = re.split(r"(?<=[.!?])\s+", text)
@@ -94,6 +95,12 @@ def _telling_lines(message: str) -> str:
             break
         kept.append(line)
     return " ".join(kept)
+
+
+def _in_order(found: re.Match[str]) -> str:
+    """A set, or a list made from one, has another order in each run. A cut one has other items."""
+    is_whole = found[2] in ("}", "]")
+    return " ".join(sorted(found[1].split(", "))) if is_whole else ""
 
 
 def _last_part(found: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from envsnap.model.failure import Failure, Frame
 from envsnap.model.run import Request
 from envsnap.redact.placeholders import bind
 from envsnap.replay.runtimes.layout import HOSTNAME
-from tests.support.logs import FORMS, SITE, traceback
+from tests.support.logs import FORMS, SITE, run_program, traceback
 
 seeded = settings(
     max_examples=60,
@@ -79,6 +79,7 @@ def test_any_stored_failure_has_a_fingerprint(text, kind):
     ("template", "one", "other"),
     [
         ("KeyError: {}", "1", "2"),
+        ("ValueError: not loaded: {{'norm.bias', '{}'}}", "lm_head", "embed"),
         ("KeyError: 'layers.0.{}.weight'", "q_proj", "k_proj"),
         ("KeyError: '{}'", "worker_a", "worker_b"),
         ("AttributeError: '{}' object has no attribute 'x'", "Llama", "Qwen2"),
@@ -103,6 +104,14 @@ def test_any_stored_failure_has_a_fingerprint(text, kind):
 )
 def test_two_errors_of_one_type_are_told_apart(template, one, other):
     assert print_of(template.format(one)) != print_of(template.format(other))
+
+
+@pytest.mark.parametrize("count", [5, 2000])
+def test_a_set_has_one_fingerprint_in_any_order(count, tmp_path):
+    source = f"raise ValueError('not loaded: %s' % {{f'layers.{{n}}.w' for n in range({count})}})"
+    failures = [root_cause(run_program(tmp_path, source)[0]) for _ in range(6)]
+    assert len({failure.message for failure in failures}) > 1
+    assert len(set(map(fingerprint, failures))) == 1
 
 
 def test_the_raise_site_counts_and_the_way_there_does_not():
