@@ -14,4 +14,5 @@ def print_json(document: object) -> None:
 
 
 def say(message: str) -> None:
-    print(inert(message), file=sys.stderr, flush=True)
+    # In one write, since steps report from several threads.
+    print(inert(message) + "\n", end="", file=sys.stderr, flush=True)
