@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
+from envsnap.cli.output import say
 from envsnap.errors import EnvsnapError
-from envsnap.text import inert
 from envsnap.version import __version__
 
 # A command's module is imported only when it runs: imports are most of envsnap's start-up time.
@@ -60,7 +60,7 @@ def build_parser(configured: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _complain(what: str, advice: str = "") -> None:
-    print(inert(f"envsnap: {what}\n{advice}".rstrip()), file=sys.stderr)
+    say(f"envsnap: {what}\n{advice}".rstrip())
 
 
 def main(argv: Sequence[str]) -> int:

@@ -1,15 +1,16 @@
 """Printing that the commands share. Results go to stdout, and progress to stderr."""
 
-import json
 import sys
-
-import msgspec
 
 from envsnap.text import inert
 
 
 def print_json(document: object) -> None:
     """ASCII only, so that no recorded character can act on a terminal."""
+    import json  # Not at the top: every command starts by importing this module.
+
+    import msgspec
+
     print(json.dumps(msgspec.to_builtins(document), indent=2).replace("\x7f", "\\u007f"))
 
 
