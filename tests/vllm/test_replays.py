@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -16,42 +16,71 @@ from tests.support.reporter import in_podman, result_of
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(1500)]
 
 
+@contextmanager
+def empty_cache(folder, gib):
+    """Replays start from nothing, and their gigabytes are gone before the next test needs room."""
+    vllm.require_disk(gib)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENVSNAP_CACHE_DIR", str(folder))
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 @pytest.fixture
-def podman(base_image, warm_cache):
-    vllm.require_disk(12)
-    return in_podman(base_image)
+def podman(base_image, tmp_path):
+    with empty_cache(tmp_path / "cache", 12):
+        yield in_podman(base_image)
 
 
-def captured(tmp_path, requirements, *command, env=None):
-    """A bundle from an environment that is deleted afterwards."""
-    bundle, venv = tmp_path / "bundle.zst", tmp_path / "venv"
-    vllm.install(venv, *requirements)
-    program = venv / "bin" / command[0]
-    envsnap("capture", "-o", bundle, "--", program, *command[1:], cwd=tmp_path, env=env)
-    shutil.rmtree(venv)
-    return bundle
+@contextmanager
+def installed(folder, *requirements):
+    """`capture(name, *command)` in an environment that is deleted afterwards."""
+
+    def capture(name, program, *arguments, env=None):
+        command = (folder / "venv/bin" / program, *arguments)
+        envsnap("capture", "-o", folder / name, "--", *command, cwd=folder, env=env, expect=1)
+        return folder / name
+
+    try:
+        vllm.install(folder / "venv", *requirements)
+        yield capture
+    finally:
+        shutil.rmtree(folder / "venv", ignore_errors=True)
 
 
-def test_no_device_on_an_old_release(podman, tmp_path):
-    bundle = captured(tmp_path, vllm.OLD, "vllm", "serve", vllm.MODEL)
-    assert "no-gpu-visible" in [finding["id"] for finding in shown(bundle)["findings"]]
-    result = result_of("replay", bundle, *podman, expect=0)
-    assert "Failed to infer device type" in result["failure"]["message"]
+class TestAnOldRelease:
+    @pytest.fixture(scope="class")
+    def bundles(self, tmp_path_factory):
+        folder = tmp_path_factory.mktemp("old")
+        with empty_cache(folder / "cache", 20):
+            with installed(folder, "--no-cache", *vllm.OLD) as capture:
+                serving = capture("serve.zst", "vllm", "serve", vllm.MODEL)
+                importing = capture("import.zst", "python", "-c", "import vllm.core.interfaces")
+            yield {"serve": serving, "import": importing}
+
+    def test_no_device_is_reproduced(self, base_image, bundles):
+        bundle = bundles["serve"]
+        assert "no-gpu-visible" in [finding["id"] for finding in shown(bundle)["findings"]]
+        result = result_of("replay", bundle, *in_podman(base_image), expect=0)
+        assert "Failed to infer device type" in result["failure"]["message"]
+
+    def test_bisect_finds_the_release_that_removed_a_module(self, base_image, bundles):
+        options = (*in_podman(base_image), "--good", "vllm==0.10.1.1")  # It pins another torch.
+        result = result_of("bisect", bundles["import"], *options, expect=0)
+        assert result["culprits"] == [{"field": "packages.vllm", "good": "0.10.2", "bad": "0.11.0"}]
+        assert result["runs"] == 3
 
 
 def test_max_model_len_on_the_current_release(podman, tmp_path):
     command = ("vllm", "serve", vllm.MODEL, "--max-model-len", "999999")
-    bundle = captured(tmp_path, vllm.CURRENT, *command, env={"VLLM_TARGET_DEVICE": "cpu"})
+    with installed(tmp_path, *vllm.CURRENT) as capture:
+        bundle = capture("bundle.zst", *command, env={"VLLM_TARGET_DEVICE": "cpu"})
     assert bundle.stat().st_size < 200_000
     result = result_of("replay", bundle, *podman, expect=0, env={"HF_HOME": str(tmp_path / "hf")})
     assert "User-specified max_model_len" in result["failure"]["message"]
     assert not [d for d in result["differences"] if d["field"].startswith("packages.")]
-
-
-def test_the_release_that_removed_a_module(podman, tmp_path):
-    bundle = captured(tmp_path, vllm.OLD, "python", "-c", "import vllm.core.interfaces")
-    result = result_of("bisect", bundle, *podman, "--good", "vllm==0.10.2", expect=0)
-    assert result["culprits"] == [{"field": "packages.vllm", "good": "0.10.2", "bad": "0.11.0"}]
 
 
 @needs_shared
