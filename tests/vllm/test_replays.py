@@ -50,25 +50,26 @@ def installed(folder, *requirements):
         shutil.rmtree(folder / "venv", ignore_errors=True)
 
 
-class TestAnOldRelease:
-    @pytest.fixture(scope="class")
-    def bundles(self, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("old")
-        with empty_cache(folder / "cache", 20):
-            with installed(folder, "--no-cache", *vllm.OLD) as capture:
-                serving = capture("serve.zst", "vllm", "serve", vllm.MODEL)
-                importing = capture("import.zst", "python", "-c", "import vllm.core.interfaces")
-            yield {"serve": serving, "import": importing}
+@pytest.fixture(scope="class")
+def old_bundles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("old")
+    with empty_cache(folder / "cache", 20):
+        with installed(folder, "--no-cache", *vllm.OLD) as capture:
+            serving = capture("serve.zst", "vllm", "serve", vllm.MODEL)
+            importing = capture("import.zst", "python", "-c", "import vllm.core.interfaces")
+        yield {"serve": serving, "import": importing}
 
-    def test_no_device_is_reproduced(self, base_image, bundles):
-        bundle = bundles["serve"]
+
+class TestAnOldRelease:
+    def test_no_device_is_reproduced(self, base_image, old_bundles):
+        bundle = old_bundles["serve"]
         assert "no-gpu-visible" in [finding["id"] for finding in shown(bundle)["findings"]]
         result = result_of("replay", bundle, *in_podman(base_image), expect=0)
         assert "Failed to infer device type" in result["failure"]["message"]
 
-    def test_bisect_finds_the_release_that_removed_a_module(self, base_image, bundles):
+    def test_bisect_finds_the_release_that_removed_a_module(self, base_image, old_bundles):
         options = (*in_podman(base_image), "--good", "vllm==0.10.1.1")  # It pins another torch.
-        result = result_of("bisect", bundles["import"], *options, expect=0)
+        result = result_of("bisect", old_bundles["import"], *options, expect=0)
         assert result["culprits"] == [{"field": "packages.vllm", "good": "0.10.2", "bad": "0.11.0"}]
         assert result["runs"] == 3
 
