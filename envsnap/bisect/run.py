@@ -49,7 +49,8 @@ def bisect(
     )
     with held("searches", digest(loaded.recording, asked, options), f"bisect: {label}") as folder:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        trials = Trials(folder, DiskBudget(question.most_disk_bytes), dialogue)
+        budget = DiskBudget(question.most_disk_bytes, folder / "environments.txt")
+        trials = Trials(folder, budget, dialogue)
         if question.fresh or options.with_editable:  # A checkout may have changed since.
             trials.forget()
         bundle = None

@@ -97,6 +97,8 @@ class Trials:
             if plan.obstacle:
                 raise NotInstallable(plan.obstacle)
             is_new = spec is not None and stored_site(spec) is None
+            if spec and is_new:
+                self._budget.make_room(spec)
             outcome = replayer.run(plan, self._agrees)
         except NotInstallable as error:
             return Trial(candidate.name, "skip", error.what, ran=False)

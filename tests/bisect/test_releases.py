@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from envsnap import bisect_bundle
+from envsnap.bisect import budget
+from envsnap.bisect.run import Question
 from envsnap.replay.environment.build import built
 from envsnap.replay.environment.spec import EnvironmentSpec
 from envsnap.replay.options import ReplayOptions
@@ -99,15 +102,49 @@ def test_it_resumes_after_ctrl_c_without_repeating_a_run(reporter, index):
     assert "first release of demo with the failure is 6; 5 is good" in second.stdout
 
 
-def test_it_stays_within_its_disk_budget(reporter, index, warm_cache):
+@pytest.fixture
+def heavy(reporter, index, warm_cache):
+    """A bundle among releases of 1 MiB, a count of those stored, and its value at each download."""
     ballast = f"ballast_{index.url[-32:]}.py"
     for n in range(1, 9):
         files = {"demo.py": BAD if n >= 4 else GOOD, ballast: f"# {n}" + "x" * 2**20}
         index.add("demo", str(n), files)
-    result_of(
-        "bisect", failing(reporter, 8), "--good", "demo==1", "--max-disk", 2.5 / 1024, expect=0
-    )
-    assert len(list(warm_cache.glob(f"environments/*/{ballast}"))) == 2
+    bundle, wheels, counts = failing(reporter, 8), dict(index.answers), {}
+
+    def stored():
+        return len(list(warm_cache.glob(f"environments/*/{ballast}")))
+
+    def counting(path):
+        # The plan asks too, for the metadata. The last request is the installer's.
+        return lambda handler: counts.update({path: stored()}) or wheels[path]
+
+    index.answers |= {path: counting(path) for path in wheels}
+    return bundle, stored, counts
+
+
+def test_room_is_made_before_an_environment_is_built(heavy):
+    bundle, stored, counts = heavy
+    result_of("bisect", bundle, "--good", "demo==1", "--max-disk", 2.5 / 1024, expect=0)
+    assert len(counts) == 5 and max(counts.values()) == 1 and stored() == 2
+
+
+def test_a_resumed_search_counts_what_it_built_before(heavy, index):
+    bundle, stored, _ = heavy
+    search = ("bisect", bundle, "--good", "demo==1", "--max-disk", 2.5 / 1024)
+    wheels = dict(index.answers)
+    index.answers |= {path: 503 for path in wheels if "demo-3-" in path}
+    assert "search stopped" in result_of(*search, expect=4)["summary"]
+    index.answers |= wheels
+    result_of(*search, expect=0)
+    assert stored() == 2
+
+
+def test_a_filling_disk_makes_room_whatever_the_budget(heavy, monkeypatch):
+    bundle, stored, _ = heavy
+    monkeypatch.setattr(budget, "free_disk_bytes", lambda _: (5 - 2 * stored()) * 2**19)
+    options = ReplayOptions(runtime="venv")
+    found = bisect_bundle(bundle, Question(good="demo==1"), options, consent=lambda plan: True)
+    assert found.answer.culprits and stored() == 2
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def _identity(pin: Pin) -> object:
     return pin.archive.url, changed
 
 
-def _site_key(spec: EnvironmentSpec) -> str:
+def site_key(spec: EnvironmentSpec) -> str:
     pins = [_identity(pin) for pin in sorted(spec.pins, key=lambda pin: pin.name)]
     patches = {path: hashlib.sha256(data).hexdigest() for path, data in spec.patches.items()}
     return digest(spec.python.rpartition(".")[0], pins, patches)
@@ -72,7 +72,7 @@ def _build(spec: EnvironmentSpec, progress: Progress, builder: Builder | None) -
     with ThreadPoolExecutor(1) as pool:
         python = pool.submit(store_python)
         try:
-            with stored("environments", _site_key(spec), fill_site, _site_label(spec), caps.check):
+            with stored("environments", site_key(spec), fill_site, _site_label(spec), caps.check):
                 python.result()
         finally:
             caps.cancel()
@@ -99,7 +99,7 @@ def built(
     with ExitStack() as holding:
         try:
             python = holding.enter_context(held("pythons", python_key(spec), _python_label(spec)))
-            site = holding.enter_context(held("environments", _site_key(spec), _site_label(spec)))
+            site = holding.enter_context(held("environments", site_key(spec), _site_label(spec)))
             if not (python.is_dir() and site.is_dir()):
                 _build(spec, progress, builder)
         except OSError as error:
@@ -111,11 +111,15 @@ def built(
 
 def stored_site(spec: EnvironmentSpec) -> Path | None:
     """The folder of its packages, if they have been built."""
-    folder = entry_path("environments", _site_key(spec))
+    folder = entry_path("environments", site_key(spec))
     return folder if folder.is_dir() else None
 
 
 def discard(spec: EnvironmentSpec) -> None:
     """Remove its packages unless they are in use, and the wheels that only they needed."""
-    if remove("environments", _site_key(spec)):
+    discard_site(site_key(spec))
+
+
+def discard_site(key: str) -> None:
+    if remove("environments", key):
         release_unlinked_wheels()
