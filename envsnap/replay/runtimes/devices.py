@@ -1,5 +1,6 @@
-"""The device files of the chosen GPUs, for runtimes that pass files rather than names."""
+"""The files of the chosen GPUs and their driver, for runtimes that pass files and not names."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from envsnap.replay.runtimes.interface import Sandbox
 
 _AMD = "0x1002"
 _NVIDIA_SHARED = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset", "dxg")
+_DRIVER_LIBRARIES = ("libcuda.so*", "libnvidia-*.so*", "libnvcuvid.so*")
 
 
 def chosen_gpus(sandbox: Sandbox) -> tuple[str, ...]:
@@ -52,6 +54,20 @@ def device_files(sandbox: Sandbox) -> list[str]:
     if not sandbox.gpus:
         return []
     return amd_devices(sandbox) if is_amd(sandbox) else nvidia_devices(sandbox)
+
+
+def driver_libraries(sandbox: Sandbox) -> dict[str, Path]:
+    """By name, those that only LD_LIBRARY_PATH may lead to, since the run does not get that."""
+    if not sandbox.gpus or is_amd(sandbox):
+        return {}
+    folders = map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    found: dict[str, Path] = {}
+    for folder in folders:
+        if folder.is_absolute() and folder.name != "stubs" and os.access(folder, os.R_OK | os.X_OK):
+            for path in (path for name in _DRIVER_LIBRARIES for path in folder.glob(name)):
+                if os.path.isfile(path):
+                    found.setdefault(path.name, path.resolve())
+    return found
 
 
 def device_groups(devices: list[str]) -> list[str]:

@@ -15,14 +15,14 @@ from envsnap.text import one_line
 OWN = "/envsnap"
 STAGE, PYTHON, VENV = f"{OWN}/run", PYTHON_AT, f"{OWN}/venv"
 SITE, MOUNTS = f"{OWN}/site-packages", f"{OWN}/mounts"
-HUB = f"{OWN}/hub"
+HUB, DRIVER = f"{OWN}/hub", f"{OWN}/driver"
 SCRATCH = ("/tmp", "/var/tmp")
 SHM = "/dev/shm"
 NOBODY = 65534
 HOSTNAME = "replay"
 HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n"
 
-_RESERVED = ("/proc", "/sys", "/dev", STAGE, PYTHON, VENV, SITE, MOUNTS)
+_RESERVED = ("/proc", "/sys", "/dev", STAGE, PYTHON, VENV, SITE, MOUNTS, DRIVER)
 # Links into /usr on most systems, so they cannot be told from it by name.
 _LINKED = ("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/var/run", "/var/lock")
 _SYSTEM = (

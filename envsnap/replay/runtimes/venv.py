@@ -16,7 +16,7 @@ from envsnap.replay.options import ReplayOptions
 from envsnap.replay.progress import Progress
 from envsnap.replay.row import Row
 from envsnap.replay.runtimes import bubblewrap, layout
-from envsnap.replay.runtimes.devices import visibility
+from envsnap.replay.runtimes.devices import driver_libraries, visibility
 from envsnap.replay.runtimes.images import missing_compiler_rows
 from envsnap.replay.runtimes.interface import Ended, Sandbox, Sink
 from envsnap.replay.runtimes.process import GRACE_SECONDS, on_terminal, stream, terminable
@@ -117,6 +117,9 @@ class Venv:
                 yield _in_the_open(sandbox, environment, folder, env, shell)
                 return
             mounts = stage_mounts(sandbox, environment, folder)
+            for name, library in driver_libraries(sandbox).items():
+                mounts[f"{layout.DRIVER}/{name}"] = library
+                env["LD_LIBRARY_PATH"] = layout.DRIVER
             options = bubblewrap.options(sandbox, mounts, folder)
             command = agent_command(sandbox, shell=shell)
             yield _Launch([shutil.which("bwrap") or "bwrap", *options, "--", *command], env)
@@ -135,6 +138,10 @@ def _in_the_open(
     os.makedirs(f"{root}/tmp")
     # Nothing stops it from writing bytecode into the shared cache.
     own = {"TMPDIR": f"{root}/tmp", "PYTHONDONTWRITEBYTECODE": "1", **visibility(sandbox)}
+    for name, library in driver_libraries(sandbox).items():
+        (folder / "driver").mkdir(exist_ok=True)
+        (folder / "driver" / name).symlink_to(library)
+        own["LD_LIBRARY_PATH"] = str(folder / "driver")
     argv = [f"{python_at}/bin/python3", *AGENT_FLAGS, str(stage), *(["--shell"] if shell else [])]
     return _Launch(argv, env | own, root)
 

@@ -9,7 +9,12 @@ from envsnap.replay.errors import CannotRun, Refused
 from envsnap.replay.options import ReplayOptions
 from envsnap.replay.runtimes import podman as podman_module
 from envsnap.replay.runtimes.apptainer import Apptainer, gpu_flag
-from envsnap.replay.runtimes.devices import amd_devices, nvidia_devices, visibility
+from envsnap.replay.runtimes.devices import (
+    amd_devices,
+    driver_libraries,
+    nvidia_devices,
+    visibility,
+)
 from envsnap.replay.runtimes.docker import Docker
 from envsnap.replay.runtimes.podman import Podman
 from tests.support.nvml import nvml_env
@@ -73,6 +78,18 @@ def test_a_gpus_device_file_is_found_by_its_place_on_the_bus(tmp_path):
         tmp_path, files | dict.fromkeys(("dev/nvidia0", "dev/nvidia1", "dev/nvidiactl"), "")
     )
     assert nvidia_devices(with_gpus("0"), root) == ["/dev/nvidiactl", "/dev/nvidia1"]
+
+
+def test_m14_only_the_driver_is_taken_from_the_library_path(tmp_path, monkeypatch):
+    names = ("stubs/libcuda.so.1", "a/libcuda.so.1", "a/libcudart.so.13", "a/libcuda.so.d/key")
+    tree(tmp_path, dict.fromkeys((*names, "b/libcuda.so.1", "b/libnvidia-ml.so.1"), ""))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"b::{tmp_path}/stubs:{tmp_path}/a:{tmp_path}/b:/gone")
+    assert driver_libraries(with_gpus("0")) == {
+        "libcuda.so.1": tmp_path / "a/libcuda.so.1",
+        "libnvidia-ml.so.1": tmp_path / "b/libnvidia-ml.so.1",
+    }
+    assert driver_libraries(with_gpus()) == {}
 
 
 def test_apptainer_is_told_of_the_gpus():
