@@ -37,9 +37,15 @@ _LACKS = (
     ("sandbox", _NO_RIGHTS, "the sandbox has fewer rights than the reporter may have had"),
     ("limits.disk", _NO_ROOM, "it ran out of the sandbox's space"),
 )
+_NO_GPU = r"infer device type|no NVIDIA driver|No CUDA GPUs|libcuda\.so|available GPUs"
+_NO_DRIVER = (
+    r"no CUDA-capable device|CUDA (unknown error|driver initialization failed)|NVMLError"
+    r"|driver version is insufficient|driver on your system is too old|busy or unavailable"
+    r"|Unexpected error from cudaGetDeviceCount|No HIP GPUs"
+)
 # Errors that a gap of the plan brings about by itself, whatever the reporter's bug was.
 _MADE_BY_GAP = {
-    "gpu.devices": r"infer device type|no NVIDIA driver|No CUDA GPUs|libcuda\.so|available GPUs",
+    "gpu.devices": _NO_GPU,
     "gpu.memory": r"out of memory|No available memory|KV cache",
     "limits.memory": r"^oom-kill",
     "model": r"LocalEntryNotFoundError|Invalid repository ID|Repo id must|Can't load",
@@ -85,6 +91,8 @@ def _lacking(
             cure = "capture --include adds it"
             cure += ", and --env sets PYTHONPATH" if "PYTHONPATH" in command.env else ""
             yield _gap("files", f"it needs code that the bundle lacks ({cure})")
+    elif sandbox.gpus and re.search(f"{_NO_GPU}|{_NO_DRIVER}", said):
+        yield _gap("gpu.devices", "GPUs were passed on, but the run could not use them")
     elif lack := next((lack for lack in _LACKS if re.search(lack[1], said)), None):
         yield _gap(lack[0], lack[2])
     given = {*sandbox.job.env, *options.unset, *_SET_BY_SANDBOX}

@@ -15,6 +15,7 @@ from envsnap.replay.options import ReplayOptions
 from envsnap.replay.progress import Progress
 from tests.support.cli import ENVSNAP, envsnap, shown, wait_until
 from tests.support.fips import fips_env
+from tests.support.nvml import nvml_env
 from tests.support.reporter import in_podman, result_of
 
 USES_SHAPES = "import shapes\nshapes.area()\n"
@@ -124,6 +125,33 @@ def test_m1_only_an_own_capture_runs_unsandboxed(reporter, tmp_path):
     refused = envsnap("replay", bundle, "--runtime", "venv", "--yes", env=stranger, expect=2)
     assert "--allow no-sandbox" in refused.stderr and "KeyError" not in refused.stderr
     result_of("replay", bundle, "--allow", "no-sandbox", expect=0, env=stranger)
+
+
+USES_THE_GPU = """
+    import ctypes
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        raise RuntimeError("Found no NVIDIA driver on your system") from None
+    raise KeyError("the bug")
+"""
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+def test_a_driver_on_the_library_path_goes_with_the_gpus(reporter, tmp_path, sandboxed):
+    driver = nvml_env("l4")
+    bundle = reporter.install().capture(USES_THE_GPU, env=driver)
+    here = driver if sandboxed else driver | {"PATH": str(tmp_path)}
+    assert result_of("replay", bundle, expect=0, env=here)["failure"]["exception"] == "KeyError"
+    without = result_of("replay", bundle, "--gpus", "none", expect=4, env=here)
+    assert "no NVIDIA driver" in without["failure"]["message"]
+
+
+def test_gpus_that_the_run_cannot_use_are_a_gap(reporter):
+    driver = nvml_env("l4")
+    bundle = reporter.install().capture(USES_THE_GPU, env=driver)
+    result = result_of("replay", bundle, "--env", "LD_LIBRARY_PATH=/", expect=4, env=driver)
+    assert "could not use them" in result["reason"]
 
 
 def test_m5_the_plan_and_the_commands_output_cannot_drive_the_terminal(reporter):
