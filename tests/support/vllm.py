@@ -10,6 +10,7 @@ import uv
 
 from tests.support.kept import KEPT, kept
 
+STORE = KEPT / "uv"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OLD = ("vllm==0.11.0", "transformers==4.57.1")
 CURRENT = ("vllm==0.35.0",)
@@ -33,15 +34,15 @@ def require_disk(gib):
         pytest.skip(f"DISK FULL, REAL vLLM NOT TESTED: needs {gib} GiB, {free:.0f} GiB are free")
 
 
-def run_uv(*arguments):
-    cache = {"UV_CACHE_DIR": str(KEPT / "uv"), "UV_LINK_MODE": "hardlink"}
+def run_uv(*arguments, store=STORE):
+    cache = {"UV_CACHE_DIR": str(store), "UV_LINK_MODE": "hardlink"}
     subprocess.run([uv.find_uv_bin(), "--quiet", *arguments], env=os.environ | cache, check=True)
 
 
-def install(folder, *requirements):
+def install(folder, *requirements, store=STORE):
     """Make a virtual environment in `folder`, and return its Python."""
-    run_uv("venv", "--python", sys.executable, folder)
-    run_uv("pip", "install", "--python", folder / "bin/python", *requirements)
+    run_uv("venv", "--python", sys.executable, folder, store=store)
+    run_uv("pip", "install", "--python", folder / "bin/python", *requirements, store=store)
     return folder / "bin/python"
 
 

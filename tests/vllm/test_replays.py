@@ -17,9 +17,11 @@ pytestmark = [pytest.mark.vllm, pytest.mark.timeout(1500)]
 
 
 @contextmanager
-def empty_cache(folder, gib):
-    """Replays start from nothing, and their gigabytes are gone before the next test needs room."""
-    vllm.require_disk(gib)
+def new_cache(folder, store):
+    """A replay cache with no environment yet. It links to wheels in `store`, to save 9 GB."""
+    store.mkdir(parents=True, exist_ok=True)
+    (folder / "stores").mkdir(parents=True)
+    (folder / "stores/uv").symlink_to(store)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVSNAP_CACHE_DIR", str(folder))
         try:
@@ -30,12 +32,13 @@ def empty_cache(folder, gib):
 
 @pytest.fixture
 def podman(base_image, tmp_path):
-    with empty_cache(tmp_path / "cache", 12):
+    vllm.require_disk(12)
+    with new_cache(tmp_path / "cache", vllm.STORE):
         yield in_podman(base_image)
 
 
 @contextmanager
-def installed(folder, *requirements):
+def installed(folder, *requirements, store=vllm.STORE):
     """`capture(name, *command)` in an environment that is deleted afterwards."""
 
     def capture(name, program, *arguments, env=None):
@@ -44,7 +47,7 @@ def installed(folder, *requirements):
         return folder / name
 
     try:
-        vllm.install(folder / "venv", *requirements)
+        vllm.install(folder / "venv", *requirements, store=store)
         yield capture
     finally:
         shutil.rmtree(folder / "venv", ignore_errors=True)
@@ -52,19 +55,30 @@ def installed(folder, *requirements):
 
 @pytest.fixture(scope="class")
 def old_bundles(tmp_path_factory):
+    """Nothing else needs these wheels, so their store is removed with the cache."""
+    vllm.require_disk(20)
     folder = tmp_path_factory.mktemp("old")
-    with empty_cache(folder / "cache", 20):
-        with installed(folder, "--no-cache", *vllm.OLD) as capture:
+    store = folder / "cache/wheels"
+    with new_cache(folder / "cache", store):
+        with installed(folder, *vllm.OLD, store=store) as capture:
             serving = capture("serve.zst", "vllm", "serve", vllm.MODEL)
             importing = capture("import.zst", "python", "-c", "import vllm.core.interfaces")
         yield {"serve": serving, "import": importing}
 
 
+@pytest.mark.usefixtures("old_bundles")
 class TestAnOldRelease:
     def test_no_device_is_reproduced(self, base_image, old_bundles):
         bundle = old_bundles["serve"]
         assert "no-gpu-visible" in [finding["id"] for finding in shown(bundle)["findings"]]
         result = result_of("replay", bundle, *in_podman(base_image), expect=0)
+        assert "Failed to infer device type" in result["failure"]["message"]
+
+    @needs_shared
+    def test_a_pasted_gpu_report_is_rebuilt_and_inconclusive_without_a_gpu(self, base_image):
+        report = SHARED / "reports/mllama-rtx5090-thread.txt"
+        result = result_of("replay", report, *in_podman(base_image), "--gpus", "none", expect=4)
+        assert result["runs"] == 1 and "RTX 5090" in result["reason"]
         assert "Failed to infer device type" in result["failure"]["message"]
 
     def test_bisect_finds_the_release_that_removed_a_module(self, base_image, old_bundles):
@@ -82,14 +96,6 @@ def test_max_model_len_on_the_current_release(podman, tmp_path):
     result = result_of("replay", bundle, *podman, expect=0, env={"HF_HOME": str(tmp_path / "hf")})
     assert "User-specified max_model_len" in result["failure"]["message"]
     assert not [d for d in result["differences"] if d["field"].startswith("packages.")]
-
-
-@needs_shared
-def test_a_pasted_gpu_report_is_rebuilt_and_inconclusive_without_a_gpu(podman):
-    report = SHARED / "reports/mllama-rtx5090-thread.txt"
-    result = result_of("replay", report, *podman, "--gpus", "none", expect=4)
-    assert result["runs"] == 1 and "RTX 5090" in result["reason"]
-    assert "Failed to infer device type" in result["failure"]["message"]
 
 
 def test_recorded_requests_replay_against_a_rebuilt_server(podman, tmp_path):
