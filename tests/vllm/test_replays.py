@@ -56,7 +56,7 @@ def installed(folder, *requirements, store=vllm.STORE):
 @pytest.fixture(scope="class")
 def old_bundles(tmp_path_factory):
     """Nothing else needs these wheels, so their store is removed with the cache."""
-    vllm.require_disk(20)
+    vllm.require_disk(15)
     folder = tmp_path_factory.mktemp("old")
     store = folder / "cache/wheels"
     with new_cache(folder / "cache", store):
@@ -82,10 +82,17 @@ class TestAnOldRelease:
         assert "Failed to infer device type" in result["failure"]["message"]
 
     def test_bisect_finds_the_release_that_removed_a_module(self, base_image, old_bundles):
-        options = (*in_podman(base_image), "--good", "vllm==0.10.1.1")  # It pins another torch.
+        options = (*in_podman(base_image), "--good", "vllm==0.10.2")
         result = result_of("bisect", old_bundles["import"], *options, expect=0)
         assert result["culprits"] == [{"field": "packages.vllm", "good": "0.10.2", "bad": "0.11.0"}]
-        assert result["runs"] == 3
+        assert result["runs"] == 2
+
+    def test_another_release_brings_the_torch_it_pins(self, old_bundles):
+        options = ("--dry-run", "--with", "vllm==0.10.1.1")
+        plan = result_of("replay", old_bundles["import"], *options, expect=0)
+        changes = {d["field"]: (d["recorded"], d["replayed"]) for d in plan["differences"]}
+        assert changes["packages.torch"] == ("2.8.0", "2.7.1")
+        assert "packages.transformers" not in changes
 
 
 def test_max_model_len_on_the_current_release(podman, tmp_path):
