@@ -22,9 +22,10 @@ _DUMP_START = b"Fatal Python error: Aborted"
 def end_all(child: Child, tree: ProcessTree) -> None:
     """SIGTERM, once each; then SIGKILL for whatever outlasts the grace."""
 
-    def alive() -> set[int]:
-        running = {child.pid} if child.poll() is None else set()
-        return running | {process.pid for process in tree.processes()}
+    def alive() -> list[int]:
+        """Parents first: a script that sees its child die runs on, and may even exit with 0."""
+        running = [child.pid] if child.poll() is None else []
+        return running + [process.pid for process in tree.processes() if process.pid != child.pid]
 
     def kill_the_rest() -> bool:
         _send(left := alive(), signal.SIGKILL)

@@ -69,3 +69,25 @@ def test_the_time_limit_ends_everything_although_sigterm_is_ignored(capture):
     assert [is_alive(int(pid)) for pid in run.stdout.split()] == [False, False]
     command = run.snapshot.command
     assert (command.ending, command.signal) == ("timeout", "SIGKILL")
+
+
+# Each process waits for the next. The pids between them are used up, as on a busy machine.
+CHAIN = """
+    link() {
+        for _ in 1 2 3 4 5 6 7 8 9 10 11 12; do (:); done
+        if [ "$1" = 0 ]; then exec sleep 600; fi
+        (link $(($1 - 1)))
+        echo "outlived its child"
+    }
+    link 40
+"""
+
+
+@pytest.mark.parametrize(
+    ("on_sigterm", "ended_by"), [(signal.SIG_DFL, "SIGTERM"), (signal.SIG_IGN, "SIGKILL")]
+)
+def test_no_script_runs_on_because_the_time_limit_ended_its_child(capture, on_sigterm, ended_by):
+    start = {"preexec_fn": lambda: signal.signal(signal.SIGTERM, on_sigterm)}
+    run = capture(["sh", "-c", CHAIN], "--timeout", 3, **start).ended(124)
+    assert b"outlived" not in run.stdout
+    assert run.snapshot.command.signal == ended_by
