@@ -3,41 +3,77 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from benchmarks.harness import ENVSNAP, Figure, run
+from envsnap.bundle.read import read_bundle
+from envsnap.replay.cache import entry_path
+from tests.support import vllm
 from tests.support.index import serving
 from tests.support.reporter import Reporter
 
 
+def _warm_search(bundle: Path, good: str) -> tuple[int, float]:
+    """The runs, and the seconds for each, of a search that has been made before."""
+    search = [ENVSNAP, "bisect", str(bundle), "--good", good, "--yes", "--json"]
+    search += ["--runtime", "venv", "--fresh"]
+    run(search)
+    # The wheels stay cached, but each step links its environment anew.
+    shutil.rmtree(Path(os.environ["ENVSNAP_CACHE_DIR"], "environments"))
+    start = time.perf_counter()
+    found = subprocess.run(search, capture_output=True, check=True)
+    seconds = time.perf_counter() - start
+    runs = json.loads(found.stdout)["runs"]
+    return runs, seconds / runs
+
+
+def _among_tiny_wheels(scratch: Path, count: int) -> Iterator[Figure]:
+    with serving() as index:
+        os.environ.update(index.env)
+        for number in range(count + 1):
+            code = "raise KeyError('bug')" if number > count // 3 else ""
+            index.add("demo", f"1.{number}", {"demo.py": f"{code}\n# {number} of {count}"})
+        reporter = Reporter(scratch / str(count)).install(f"demo==1.{count}")
+        runs, step = _warm_search(reporter.capture("import demo"), "demo==1.0")
+    most = math.ceil(math.log2(count)) + 2
+    what = f"bisect over {count} releases"
+    yield Figure(f"{what}: runs", str(runs), f"{count} in turn", f"{most} or fewer", runs <= most)
+    baseline = f"{run([sys.executable, '-c', 'pass']).seconds:.2f} s for the bare command"
+    yield Figure(f"{what}: time a step", f"{step:.2f} s", baseline, "under 3 s", step < 3)
+
+
+def _in_a_vllm_environment(scratch: Path) -> Figure:
+    """One small package is searched, but each step links all of them."""
+    bundle, store = scratch / "vllm.zst", entry_path("stores", "uv")
+    command = [vllm.official(vllm.CURRENT), "-c", "import tqdm; assert tqdm.__version__ < '4.64'"]
+    run([ENVSNAP, "capture", "-o", bundle, "--", *command], expect=1)
+    store.parent.mkdir(parents=True)
+    store.symlink_to(vllm.STORE)  # It has these wheels unpacked already.
+    _, step = _warm_search(bundle, "tqdm==4.60.0")
+    store.unlink()
+
+    (machine,) = read_bundle(bundle.read_bytes()).recording.snapshot.machines
+    pins = [f"{package.name}=={package.version}" for package in machine.packages]
+    link = [find_uv_bin(), "pip", "install", "--offline", "--no-deps", "--link-mode=hardlink"]
+    env = {"UV_CACHE_DIR": str(vllm.STORE), "UV_PYTHON": sys.executable}
+    bare = run([*link, f"--target={scratch / 'bare'}", *pins], env).seconds
+    return Figure(
+        f"bisect among vLLM's {len(pins)} packages: time a step",
+        f"{step:.2f} s",
+        f"{bare:.2f} s for uv to link them",
+        "under 3 s",
+        step < 3,
+    )
+
+
 def measure(scratch: Path) -> Iterator[Figure]:
+    yield _in_a_vllm_environment(scratch)  # First, as the others replace the package index.
     for count in (16, 160):
-        with serving() as index:
-            os.environ.update(index.env)
-            for number in range(count + 1):
-                code = "raise KeyError('bug')" if number > count // 3 else ""
-                index.add("demo", f"1.{number}", {"demo.py": f"{code}\n# {number} of {count}"})
-            reporter = Reporter(scratch / str(count)).install(f"demo==1.{count}")
-            bundle = reporter.capture("import demo")
-            search = [ENVSNAP, "bisect", str(bundle), "--good", "demo==1.0", "--yes", "--json"]
-            search += ["--runtime", "venv", "--fresh"]
-            run(search)
-            # The wheels stay cached, but each step links its environment anew.
-            environments = Path(os.environ["ENVSNAP_CACHE_DIR"], "environments")
-            subprocess.run(["rm", "-r", environments], check=True)
-            start = time.perf_counter()
-            found = subprocess.run(search, capture_output=True, check=True)
-            seconds = time.perf_counter() - start
-        runs, most = json.loads(found.stdout)["runs"], math.ceil(math.log2(count)) + 2
-        bare = run([sys.executable, "-c", "pass"]).seconds
-        what = f"bisect over {count} releases"
-        yield Figure(
-            f"{what}: runs", str(runs), f"{count} in turn", f"{most} or fewer", runs <= most
-        )
-        step = seconds / runs
-        baseline = f"{bare:.2f} s for the bare command"
-        yield Figure(f"{what}: time a step", f"{step:.2f} s", baseline, "under 3 s", step < 3)
+        yield from _among_tiny_wheels(scratch, count)
