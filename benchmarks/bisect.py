@@ -14,7 +14,7 @@ from uv import find_uv_bin
 
 from benchmarks.harness import ENVSNAP, Figure, run
 from envsnap.bundle.read import read_bundle
-from envsnap.replay.cache import entry_path
+from envsnap.files import cache_dir
 from tests.support import vllm
 from tests.support.index import serving
 from tests.support.reporter import Reporter
@@ -26,7 +26,7 @@ def _warm_search(bundle: Path, good: str) -> tuple[int, float]:
     search += ["--runtime", "venv", "--fresh"]
     run(search)
     # The wheels stay cached, but each step links its environment anew.
-    shutil.rmtree(Path(os.environ["ENVSNAP_CACHE_DIR"], "environments"))
+    shutil.rmtree(cache_dir() / "environments")
     start = time.perf_counter()
     found = subprocess.run(search, capture_output=True, check=True)
     seconds = time.perf_counter() - start
@@ -51,13 +51,12 @@ def _among_tiny_wheels(scratch: Path, count: int) -> Iterator[Figure]:
 
 def _in_a_vllm_environment(scratch: Path) -> Figure:
     """One small package is searched, but each step links all of them."""
-    bundle, store = scratch / "vllm.zst", entry_path("stores", "uv")
+    bundle = scratch / "vllm.zst"
     command = [vllm.official(vllm.CURRENT), "-c", "import tqdm; assert tqdm.__version__ < '4.64'"]
     run([ENVSNAP, "capture", "-o", bundle, "--", *command], expect=1)
-    store.parent.mkdir(parents=True)
-    store.symlink_to(vllm.STORE)  # It has these wheels unpacked already.
+    shared = vllm.share_wheels(cache_dir())
     _, step = _warm_search(bundle, "tqdm==4.60.0")
-    store.unlink()
+    shared.unlink()
 
     (machine,) = read_bundle(bundle.read_bytes()).recording.snapshot.machines
     pins = [f"{package.name}=={package.version}" for package in machine.packages]

@@ -46,6 +46,15 @@ def install(folder, *requirements, store=STORE):
     return folder / "bin/python"
 
 
+def share_wheels(cache, store=STORE):
+    """Let a replay cache use the wheels unpacked in `store`, to save 9 GB. Returns the link."""
+    store.mkdir(parents=True, exist_ok=True)
+    link = cache / "stores/uv"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(store)
+    return link
+
+
 def official(requirements):
     """The Python of a kept environment of official wheels. Do not change it."""
 

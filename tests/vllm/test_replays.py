@@ -18,10 +18,8 @@ pytestmark = [pytest.mark.vllm, pytest.mark.timeout(1500)]
 
 @contextmanager
 def new_cache(folder, store):
-    """A replay cache with no environment yet. It links to wheels in `store`, to save 9 GB."""
-    store.mkdir(parents=True, exist_ok=True)
-    (folder / "stores").mkdir(parents=True)
-    (folder / "stores/uv").symlink_to(store)
+    """A replay cache with no environment yet, but with the wheels in `store`."""
+    vllm.share_wheels(folder, store)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ENVSNAP_CACHE_DIR", str(folder))
         try:
