@@ -12,8 +12,8 @@ from envsnap.failure.lines import peel
 from envsnap.failure.root_cause import root_cause
 from envsnap.failure.scanning import lines_containing
 from envsnap.model.failure import Failure
-from envsnap.reports.mentions import answered_error, quoted_error
 from envsnap.reports.outline import Outline, OutputBlock
+from envsnap.reports.quoted import answered_error, quoted_error
 
 _COLLECTOR = re.compile(r"""(?:collect|check)[._]env(?:\.py", line|')""")
 _BARE_ERROR = re.compile(r"[Ee]rror: \S+ \S+ \S")
