@@ -10,14 +10,16 @@ from envsnap.engines.variables import is_recorded
 from envsnap.model.box import Box, Cgroup, Container, Space
 from envsnap.model.run import Checkpoint, Command, Engine
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Report, Snapshot
-from envsnap.reports import mentions
 from envsnap.reports.environment import EnvironmentBlock
 from envsnap.reports.failed_command import FailedCommand, failed_command
 from envsnap.reports.gpus import logged_gpus
 from envsnap.reports.log import PastedLog
 from envsnap.reports.machine import read_machine, version_in
 from envsnap.reports.manifests import IN_MANIFEST
+from envsnap.reports.named_model import named_model
+from envsnap.reports.named_versions import printed_version, said_versions
 from envsnap.reports.outline import Outline
+from envsnap.reports.sentences import needed_variables
 from envsnap.version import __version__
 
 _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
@@ -32,7 +34,7 @@ def assemble(outline: Outline, log: PastedLog) -> tuple[Recording, dict[str, str
     command = failed_command(outline, run, log.lead_up)
     inferred = {"command.argv": "; ".join(command.guesses)} if command.guesses else {}
     environ = block.variables | command.env
-    for variable, value in mentions.needed_variables(outline.prose).items():
+    for variable, value in needed_variables(outline.prose).items():
         if variable not in environ:
             environ[variable] = value
             inferred[f"command.env.{variable}"] = "the reporter's words say that it is needed"
@@ -91,7 +93,7 @@ def _add_other_packages(outline: Outline, inferred: dict[str, str]) -> None:
     for name, label in (labels | (_VERSION_LABELS if block.is_printed else {})).items():
         packages.add(name, version_in(block.fields.get(label, "")) or "")
     for name, spelling in (("torch", "(?:py)?torch"), ("transformers", "transformers")):
-        said = mentions.said_versions(outline.prose, (), spelling).failing
+        said = said_versions(outline.prose, (), spelling).failing
         if said and not packages.version_of(name):
             packages.add(name, said)
             inferred[f"packages.{name}"] = _SAID
@@ -110,16 +112,17 @@ def _engine(
         name, is_sure = "vllm", True
     else:
         name, is_sure = outline.subject, False
-    stated = version_in(block.fields.get(_VERSION_LABELS[name], ""))
+    listed = version_in(block.fields.get(_VERSION_LABELS[name], ""))
+    stated = listed or version_in(block.elsewhere.get(_VERSION_LABELS[name], ""))
     prose = outline.prose if is_sure or name in text.lower() else []
-    said = mentions.said_versions(prose, outline.rows, name)
+    said = said_versions(prose, outline.rows, name)
     image = command.container.image if command.container else ""
     evidence = (  # The best first, each with what it is unless a tool listed it.
-        (stated if block.is_printed else None, None),
+        (listed if block.is_printed else None, None),
         (outline.packages.version_of(name), None),
         (announced if name == "vllm" else None, "from the log"),
-        (mentions.printed_version(image, name), "from the image's tag"),
-        (mentions.printed_version(run, name), "from a path or a message in the log"),
+        (printed_version(image, name), "from the image's tag"),
+        (printed_version(run, name), "from a path or a message in the log"),
         (stated not in said.working and stated, "typed by the reporter, not printed by a tool"),
         (said.failing, _SAID),
     )
@@ -129,8 +132,8 @@ def _engine(
     arguments = outline.summary.arguments | command.arguments
     model = arguments.get("model")
     if not model or re.fullmatch(r"true|\$\w+|\$?[{<\[][^/]*", model):  # No value at all.
-        model = mentions.named_model(run, text, outline.prose)
-        inferred |= {"engine.model": "the only one that the text names"} if model else {}
+        model = named_model(run, text, outline.prose)
+        inferred |= {"engine.model": "named in the text, but not by the command"} if model else {}
     built = f"{block.fields.get('vLLM Version')} {version}"
     commit = re.search(r"(?:git sha: |@|\+g)([\da-f]{7,40})\b", built)
     engine = Engine(

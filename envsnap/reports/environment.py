@@ -33,6 +33,7 @@ class EnvironmentBlock:
     versions: dict[str, str] = field(default_factory=dict)  # Bare `name: 1.2.3` lines.
     variables: dict[str, str] = field(default_factory=dict)
     listed: list[str] = field(default_factory=list)  # `[pip3]` and `[conda]` lines.
+    elsewhere: dict[str, str] = field(default_factory=dict)  # The fields of the other blocks.
     places: list[int] = field(default_factory=list)
     announced: bool = False
     cut_short: bool = False
@@ -50,7 +51,7 @@ class EnvironmentBlock:
             return "versions typed by hand"
         if "Summary by" in self.fields:
             return "envsnap summary"
-        if self.fields.keys() & SGLANGS:
+        if self.fields.keys() & SGLANGS or self.fields.keys() >= {"NVCC", "SGLang Version"}:
             return "SGLang check_env"
         return "vLLM collect_env" if "vLLM Version" in self.fields else "collect_env"
 
@@ -92,7 +93,9 @@ def main_environment(blocks: Sequence[EnvironmentBlock]) -> EnvironmentBlock:
         }
         typed.gpus |= block.gpus
         typed.versions |= block.versions
-    return next((block for block in blocks if block.is_printed), typed)
+    main = next((block for block in blocks if block.is_printed), typed)
+    main.elsewhere = typed.fields
+    return main
 
 
 def _ends(block: EnvironmentBlock, lines: Lines, at: int, label: str | None, output: bool) -> bool:

@@ -10,12 +10,13 @@ from envsnap.engines.edit import with_model, without_flag
 from envsnap.engines.flags import argument_text, flag_words, json_value
 from envsnap.engines.names import canonical
 from envsnap.model.run import IncludedFile
-from envsnap.reports import mentions, shapes
+from envsnap.reports import shapes
 from envsnap.reports.code import Snippet, script_for
 from envsnap.reports.commands import ShellCommand
 from envsnap.reports.logged import LoggedStart, read_logged
 from envsnap.reports.outline import Outline
 from envsnap.reports.paste import Lines
+from envsnap.reports.sentences import Clause, clauses
 
 _SCRIPT, _MEMBER = "repro.py", "files/script.py"
 _PLACEHOLDER = re.compile(r"\$[\w{(]|^<[^<>]*>$|^\{\w+\}$|^\.{3}$|^…$|^(?:/?path/to/|x{3})")
@@ -83,14 +84,15 @@ def _rank(
     agreement = sum(1 if known.get(name) == text else -1 for name, text in given)
     others = [other.argv for other in outline.commands if other is not typed]
     size, works = len(typed.argv), _said_to_work(typed, outline.lines)
+    own_words = _words(typed.argv).difference(*map(_words, (o for o in others if o != typed.argv)))
     is_cut = any(len(argv) > size and argv[: size - 1] == typed.argv[:-1] for argv in others)
     return (
         invocation.is_server,
         invocation.engine == outline.subject == "sglang",
         agreement > 0 or not works,
         not typed.in_prose,
-        agreement,
         not works,
+        agreement,
         invocation.engine != "python",
         bool(invocation.model),
         not (is_cut and typed.in_prose),  # `ps` stops at the terminal's edge.
@@ -98,21 +100,30 @@ def _rank(
         # A manifest's shell line is also found by itself, without its image and variables.
         bool(typed.container) and typed.argv in others,
         typed.at if typed.at < failed_at else -1,  # The nearest above the failure.
+        works is False,
+        bool(own_words & _words(outline.prose[:1])),  # The title names what sets it apart.
     )
 
 
-def _said_to_work(typed: ShellCommand, lines: Lines) -> bool:
-    """Whether its own clause, the words that introduce it or those that follow it say so."""
-    own = next((c for c in mentions.clauses([lines[typed.at].text]) if typed.argv[-1] in c), "")
-    if typed.in_prose or f"{typed.argv[-1]}: " in own:
-        return bool(mentions.works(own))
+def _words(texts: Sequence[str]) -> set[str]:
+    return set(re.findall(r"[a-z]{3,}\d*", " ".join(texts)[:4000].lower()))
+
+
+def _said_to_work(typed: ShellCommand, lines: Lines) -> bool | None:
+    """What its own clause, the words that introduce it or those that follow it say."""
+    last, nothing = typed.argv[-1], Clause("")
+    own = next((one for one in clauses([lines[typed.at].text]) if last in one.text), nothing)
+    if typed.in_prose or f"{last}: " in own.text:
+        return own.works
     end = typed.places[-1] + 1 if typed.places else typed.at
     above = [line.text for line in lines[max(typed.at - 8, 0) : typed.at] if line.text]
-    above = [text for text in above if not re.match(r"\s*(?:export )?\w+=", text)]
+    above = [text for text in above if not re.match(r"\s*(?:export )?\w+=|\[Bug", text)]
     below = [line.text for line in lines[end : end + 3] if line.text]
-    verdict = mentions.works([*mentions.clauses(above[-1:])][-1])
-    after = next(mentions.clauses(below[:1]))
-    return bool(mentions.works(after) and not after.endswith(":") if verdict is None else verdict)
+    verdict = [nothing, *clauses(above[-1:])][-1].works
+    after = next(clauses(below[:1]), nothing)
+    if verdict is None and after.works and not after.text.endswith(":"):
+        return True
+    return verdict
 
 
 def _from_shell(typed: ShellCommand, logged: LoggedStart | None) -> FailedCommand:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from envsnap.failure.scanning import lines_containing
 from envsnap.model.hardware import Gpu, GpuDevice, Nic
-from envsnap.reports import mentions
 from envsnap.reports.labels import is_known
+from envsnap.reports.named_gpus import said_gpus, typed_gpus
 from envsnap.reports.outline import Outline
 
 _LINK = re.compile(r"X|SYS|SOC|NODE|PHB|PXB|PIX|NV\d{1,3}|XGMI|PCIE|0")
@@ -19,9 +19,8 @@ _SMI_ROW = re.compile(
 )
 _SMI_MEMORY = re.compile(r"\dMiB / {1,4}(\d{1,7})MiB")
 _NPU_ROW = re.compile(
-    r"\| {1,3}(\d{1,2}) {1,8}((?:Ascend)?\d{3}\w{0,8}) {1,30}\| {1,3}[A-Z]\w{1,10} "
+    r"\| {1,3}(\d{1,2}) {1,8}((?:Ascend)?\d{3}[\w-]{0,8}) {1,30}\| {1,3}[A-Z]\w{1,10} "
 )
-_COUNT = re.compile(r"(?i)^(\d{1,2}) ?[x×*] ?(?=\D)|\s?[x×*] ?(\d{1,2})$")
 _IN_LOG = (
     r"device_name=([A-Za-z][\w-]{2,60})",
     r"(?:Your (?:device '|GPU \()?|Found (?:GPU\d )?)((?:NVIDIA|Tesla|Quadro) [\w -]{2,50}?)"
@@ -103,19 +102,17 @@ def _listed(outline: Outline, linked: int) -> tuple[dict[int, str], bool]:
 
 def _told(outline: Outline, log: str) -> list[str]:
     """A name for each GPU that a typed list, the log or a sentence gives."""
-    block, typed = outline.environment, []
-    for kind in block.fields.get("GPU", "").split(";")[:8]:
-        name = re.split(r", | \((?![x×*]? ?\d\d?[x×]?\))", kind)[0].strip()
-        if count := _COUNT.search(name):
-            typed += [_COUNT.sub("", name, 1)[:100]] * int(count[1] or count[2])
-        elif re.search(r"[A-Za-z] ?\d|\d{4}", name) and not name.startswith("the command saw"):
-            typed += [name[:100]] * max(len(mentions.said_gpus([kind])), 1)
-    short = [row for row in outline.rows if len(row) < 40]
-    said = mentions.said_gpus(outline.prose) or mentions.said_gpus(short)
+    fields = outline.environment.elsewhere | outline.environment.fields
+    kinds = [kind for kind in fields.get("GPU", "").split(";")[:8] if "the command saw" not in kind]
+    typed = [name for kind in kinds for name in typed_gpus(kind)]
+    # In a code block, a short line or a labelled one is a person's too.
+    listed = [row for row in outline.rows if len(row) < 40 or re.match(r"[\w ]{2,20}: ", row)]
+    said = said_gpus(outline.prose) or said_gpus(listed)
     if len(logged := logged_gpus(log)) == 1:  # It has the exact name, but not the number.
         said = [logged[0]] * (len(said) if said and said[0] in logged[0] else 1)
-    names, count = typed or said, re.match(r"\d{1,2}\b", block.fields.get("GPU count", ""))
-    return names * int(count[0]) if count and len(names) == 1 else names
+    count = re.match(r"\d{1,2}(?=$|\s)", fields.get("GPU count") or fields.get("GPU", ""))
+    names = typed or said
+    return (names or [""]) * int(count[0]) if count and len(names) < 2 else names
 
 
 def read_gpu(

@@ -8,10 +8,10 @@ from envsnap.model.box import Box
 from envsnap.model.hardware import Cpu, NumaNode
 from envsnap.model.machine import Machine
 from envsnap.model.software import Cuda, Python, System, Torch
-from envsnap.reports import mentions
 from envsnap.reports.environment import EnvironmentBlock
 from envsnap.reports.gpus import read_gpu, read_matrix
 from envsnap.reports.labels import is_known
+from envsnap.reports.named_versions import said_python
 from envsnap.reports.outline import Outline
 
 _NUMBER = r"\d{1,4}(?:\.\d{1,9}){1,3}"
@@ -135,7 +135,7 @@ def _python(
     if version is None and (minors := re.findall(r"/python(3\.\d{1,2})/", log[: 2**21])):
         version = Counter(minors).most_common(1)[0][0]
         inferred["python.version"] = "from the paths in the log"
-    elif version is None and (version := mentions.said_python(outline.prose)):
+    elif version is None and (version := said_python(outline.prose)):
         inferred["python.version"] = "from the reporter's words"
     return Python(
         version=version,

@@ -1,0 +1,101 @@
+"""A reporter's sentences: whether each tells of what works or what fails, and what it counts for.
+
+A report names several versions, GPUs and models. Each mention is a vote for being the one that
+failed, and only a clear winner is believed.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+_NOT = r"(?:\bnot|n['’]t|\bnever|\bno|\bcannot|\bstopped)\b"
+_TROUBLE = r"fail|\w*error|\w*exception|crash|hang(?:s|ing)?\b|bug|break|broke|oom|issue|problem"
+_FAULTY = r"regress|wrong|incorrect|slow|worse|bad\b|corrupt|garb[al]|gibberish|stuck|abnormal"
+_CURE = r"fix(?:e[sd])?\b|(?:re)?solve[sd]?\b|workaround|disappear|(?:goes|went) away|is gone"
+_FINE = (
+    r"(?:work(?:s|ed|ing| well| fine)|fine|ok(?:ay)?|good|normally|passes)\b(?!.?tun| dir)|succe"
+    r"|(?:is|was|are|runs?) (?:stable|normal)|^normal"
+)
+# The first that matches says whether something works.
+_VERDICTS = (
+    (rf"{_NOT}(?: \w+){{0,2}} (?:work|normal|{_FINE}|{_CURE})|不正常|❌", False),
+    (
+        rf"(?:{_NOT}|without)(?: \w+){{0,2}} (?:{_TROUBLE}|occur|happen|appear)|[无没][此有]?问题",
+        True,
+    ),
+    (rf"\b(?:{_CURE})", True),
+    (rf"\b(?:{_TROUBLE}|{_FAULTY})|{_NOT}|报错|失败|问题", False),
+    (rf"\b(?:{_FINE})|正常|✅", True),
+)
+_SENTENCE_END = re.compile(r"(?i)[.;!?] |[。；但]|\b(?:but|whereas|while|however)\b")
+_FIELD = re.compile(r"\W*[\w /-]{2,30}\W{0,3}[:：|].{1,100}")
+_ASIDE = re.compile(r"(?i)\b(?:also|too|since|as well|related|e\.g|such as|for example)\b")
+# What follows is the yardstick, and not the subject.
+_COMPARED = re.compile(r"(?i)compared|than |相比")
+_SETTING = re.compile(r"\b([A-Z][A-Z\d]{1,20}_[A-Z\d_]{1,80})=[\"']?([\w,:.+-]{0,80}\w)")
+_SETS = re.compile(r"(?i)\b(?:with|without|when|if|set|setting|using|under|export)\b")
+_UNSET = re.compile(r"(?i)(?:\bwithout|\bunless|(?:\bnot|n['’]t) (?:set|use|export))[\w `]{0,20}$")
+
+
+class Clause(NamedTuple):
+    """A sentence, or a part of one that tells both of what works and of what fails."""
+
+    text: str
+    lead: str = ""  # The sentence's earlier parts.
+    in_title: bool = False
+
+    @property
+    def works(self) -> bool | None:
+        """Whether it says that something works, that it fails, or neither."""
+        text = re.sub(r"\([^()\d]{20,}\)", "", self.text[:500])  # An aside is about something else.
+        return next((said for words, said in _VERDICTS if re.search(words, text, re.I)), None)
+
+    @property
+    def subject(self) -> str:
+        """Its text, less what the subject is only compared with."""
+        return _COMPARED.split(self.text)[0]
+
+    @property
+    def votes(self) -> int:
+        """How much speaks for what it names being what failed."""
+        if self.works:
+            return 0
+        if _ASIDE.search(self.text):
+            return 1 + 2 * self.in_title
+        if self.in_title or _FIELD.fullmatch(self.text) or len(self.text.split()) < 4:
+            return 4 + self.in_title
+        return 3 if self.works is False else 2
+
+
+def clauses(prose: Sequence[str], about: re.Pattern[str] | None = None) -> Iterator[Clause]:
+    """The clauses of the lines in which `about` is found."""
+    for number, line in enumerate(prose[:400]):
+        if about and not about.search(line, 0, 2000):
+            continue
+        in_title = number == 0 and line.startswith("[")
+        for sentence in _SENTENCE_END.split(re.sub(r"~~.+?~~", "", line[:2000])):
+            parts = re.split(r", |，| and ", sentence)[:20]
+            if not (parts[1:] and {True, False} <= {Clause(part).works for part in parts}):
+                parts = [sentence]
+            for at, part in enumerate(parts):
+                yield Clause(part, " ".join(parts[:at]), in_title)
+
+
+def elected(votes: Counter[str]) -> str | None:
+    """The one with the most votes, unless another has as many."""
+    best = [*(+votes).most_common(2), ("", 0)]
+    return best[0][0] if best[1:] and best[0][1] > best[1][1] else None
+
+
+def needed_variables(prose: Sequence[str]) -> dict[str, str]:
+    """Variables that the failure is said to need: it fails with them, or works without."""
+    found: dict[str, str] = {}
+    for clause in clauses(prose, _SETTING):
+        for setting in _SETTING.finditer(clause.text):
+            before = clause.text[: setting.start()]
+            is_needed = clause.works is bool(_UNSET.search(before[-60:]))
+            was_tried = re.search(rf"\btr(?:y|ied)\b|help|{_CURE}", clause.text)
+            if is_needed and _SETS.search(before) and not was_tried:
+                found.setdefault(setting[1], setting[2])
+    return found
