@@ -10,16 +10,17 @@ from envsnap.engines.entry import find_entry
 from envsnap.engines.flags import is_flag, read_flags
 from envsnap.engines.launchers import LAUNCHERS, without_launchers
 from envsnap.reports import shapes
-from envsnap.reports.paste import Lines
+from envsnap.reports.paste import Lines, PastedLine
+from envsnap.reports.shell_variables import MAX_CHARACTERS, ShellVariables
 
 _SETTING = r"""[A-Za-z_]\w{0,80}=(?:[^\s"']{0,400}|"[^"]{0,400}"|'[^']{0,400}')"""
 _PROGRAMS = (
-    r"(?:[\w./~$-]{0,200}/)?(?:vllm (?:serve|bench|run-batch|\\)|sglang (?:serve|generate)"
+    r"(?:[\w./~$-]{0,200}/)?(?:vllm {1,4}(?:serve|bench|run-batch|\\)|sglang (?:serve|generate)"
     r"|python[\d.]{0,5} "
     r"|torchrun |pytest |lm[_-]eval |(?:docker|podman|nerdctl) (?:container )?run\b)"
 )
 _STARTS = re.compile(
-    rf"(?:{_SETTING} {{1,8}}){{0,40}}(?:{_PROGRAMS}|{_SETTING} {{0,8}}\\?$"
+    rf"(?:{_SETTING} {{1,8}}){{0,40}}(?:{_PROGRAMS}|{_SETTING} {{0,8}}\\?$|\w+=\"[^\"]*\\$"
     rf"|(?:export|cd|source|{'|'.join(LAUNCHERS)}|(?:/bin/)?(?:ba)?sh -l?c) )"
 )
 _INTRODUCTION = re.compile(
@@ -28,7 +29,8 @@ _INTRODUCTION = re.compile(
 )
 _IN_SENTENCE = re.compile(
     r"(?:(?<![\w/-])|(?<=/bin/))(?:[A-Z][A-Z\d_]{2,80}=[^\s`]{1,200} ){0,20}"
-    r"(?:(?:vllm|sglang) serve|python[\d.]{0,5} (?:-u )?-m (?:vllm|sglang)\S{2,60}|docker run) "
+    r"(?:(?:vllm|sglang) {1,4}serve|python[\d.]{0,5} (?:-u )?-m (?:vllm|sglang)\S{2,60}"
+    r"|docker run) "
 )
 # Before a command that a shell reports as ended, or that a launcher logs.
 _REPORTED = re.compile(
@@ -40,14 +42,14 @@ _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "�
 _TOOLS = re.compile(
     r"(?:collect|check)[-_]env|^(?:pip|uv|venv|setup\.py|json\.tool)$|/pip/|use_existing_torch"
 )
-_VARIABLE = re.compile(r"\$(?:(\w{1,80})|\{(\w{1,80})(?::?-([^{}]{0,400}))?\})")
 # Where backslashes were lost: a flag, or an image or a model on a line before one.
 _MORE = re.compile(r"(?: *[\w./@-]+[/:][\w./:@-]+\n){0,2}\s*(?:--[a-z]|-[a-zA-Z]{1,3}[ =.])")
 _MODEL_FLAG = re.compile(r"--model(?:-path)?[ =]")
 _ARRAY = re.compile(r"\s{0,40}(\w{1,80})(\+?)=\(")
+_QUOTES = {"'": "'", '"': '"', "“": "”", "‘": "’"}
+_SERVER_FILE = re.compile(r"\b(sglang/launch_server|vllm/entrypoints(?:/openai)?/api_server)\.py$")
 _MAX_LINES = 200
 _MAX_COMMANDS = 200
-_MAX_CHARACTERS = 2**15
 
 
 @dataclass
@@ -68,18 +70,16 @@ class ShellCommand:
 def find_commands(lines: Lines, skipped: Sequence[bool]) -> list[ShellCommand]:
     """The commands that start Python or an engine, with the variables set before each."""
     found: list[ShellCommand] = []
-    shell_state, end = _Variables(), 0
+    shell_state, end = ShellVariables(), 0
     is_sglang = any("sglang" in line.text[:400].lower() for line in lines[:400])
     server = "python -m sglang.launch_server" if is_sglang else "vllm serve"  # For bare flags.
     for at, line in enumerate(lines):
         if len(found) >= _MAX_COMMANDS:
             break
-        if at < end or not line.text or len(line.text) > _MAX_CHARACTERS:
+        if at < end or not line.text or len(line.text) > MAX_CHARACTERS:
             continue
         if skipped[at]:
-            if job := _REPORTED.search(line.text, 0, 300):
-                for typed in _read(line.text[job.end() :], _Variables()):
-                    found.append(replace(typed, at=at, source="command, in the log", in_prose=True))
+            found += (replace(typed, at=at) for typed in _in_output(line.text))
             continue
         if array := _ARRAY.match(line.text):
             ahead = range(at, min(at + _MAX_LINES, len(lines)))
@@ -105,13 +105,29 @@ def find_commands(lines: Lines, skipped: Sequence[bool]) -> list[ShellCommand]:
                 if only_flags := text.startswith("--"):
                     is_whole = _MODEL_FLAG.search(text) and not lines[at - 1].text.endswith("\\")
                     text = f"{server} {text}".removesuffix('",') if is_whole else ""
-                for typed in _read(text, _Variables(dict(shell_state.exported))):
+                for typed in _read(text, ShellVariables(dict(shell_state.exported))):
                     typed.in_prose, typed.has_program = _trim_sentence(typed, 1), not only_flags
                     found.append(typed)
         for typed in found[count:]:
             typed.at, typed.prompted = at, prompted
             typed.source += ", in a sentence" if typed.in_prose and not prompted else ""
     return [typed for typed in found[:_MAX_COMMANDS] if _is_plausible(typed)]
+
+
+def _in_output(text: str) -> Iterator[ShellCommand]:
+    """A command that a shell or a launcher reports, or that a sentence quotes before an error."""
+    if job := _REPORTED.search(text, 0, 300):
+        for typed in _read(text[job.end() :], ShellVariables()):
+            yield replace(typed, source="command, in the log", in_prose=True)
+    elif _is_said(text):
+        for typed in (one for said in _mentions(text) for one in _read(said, ShellVariables())):
+            _trim_sentence(typed, 1)
+            yield replace(typed, source="command, in a sentence", in_prose=True)
+
+
+def _is_said(text: str) -> bool:
+    is_a_persons = shapes.is_sentence(text) or shapes.is_personal(text)
+    return is_a_persons and not _NOT_RUN.search(text, 0, 400)
 
 
 def _is_root_prompt(lines: Lines, at: int) -> bool:
@@ -128,7 +144,7 @@ def _mentions(text: str) -> Iterator[str]:
     if not quoted and (found := _IN_SENTENCE.search(text, 0, 4000)):
         rest = text[found.start() :].partition("`")[0]
         opening = text[found.start() - 1 : found.start()]
-        yield rest.partition(opening)[0] if opening in ("'", '"') else rest
+        yield rest.partition(_QUOTES[opening])[0] if opening in _QUOTES else rest
 
 
 def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tuple[str, int]:
@@ -136,7 +152,9 @@ def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tup
     end = at + 1
     for ahead in range(at + 1, min(at + _MAX_LINES, len(lines))):
         following = lines[ahead].text
-        if skipped[ahead] or lines[ahead].block != lines[at].block or len(text) > _MAX_CHARACTERS:
+        if skipped[ahead] or lines[ahead].block != lines[at].block or len(text) > MAX_CHARACTERS:
+            break
+        if _is_something_else(lines[ahead], text, ahead > end):
             break
         if not following or following.lstrip().startswith("#"):
             continue
@@ -152,47 +170,34 @@ def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tup
     return text.removesuffix("\\"), end
 
 
+def _is_something_else(line: PastedLine, command: str, after_gap: bool) -> bool:
+    """Whether a line is no part of the command above, even if that ends with a stray backslash."""
+    if _is_open(command):
+        return False
+    is_another = after_gap and _STARTS.match(line.text.strip()) and _IN_SENTENCE.search(line.text)
+    if is_another and any(
+        find_entry(one.argv).is_server for one in _read(command, ShellVariables())
+    ):
+        return True
+    return not line.fenced and (shapes.is_heading(line.text) or shapes.is_sentence(line.text))
+
+
 def _is_open(text: str) -> bool:
     """Whether a quoted JSON value or `-c` program goes on to the next line."""
     unquoted = re.sub(r"""'[^']*'|"(?:[^"\\]|\\.){0,4000}"|\\.""", "", text, flags=re.DOTALL)
     return bool(re.search(r"""[ =]['"][{\[]|-l?c ['"]""", unquoted))
 
 
-@dataclass
-class _Variables:
-    exported: dict[str, str] = field(default_factory=dict)
-    local: dict[str, str] = field(default_factory=dict)
-    arrays: dict[str, list[str]] = field(default_factory=dict)  # By the word that expands each.
-
-    def assign_array(self, start: re.Match[str], rows: Sequence[str]) -> None:
-        """Record `NAME=(...)` or `NAME+=(...)`."""
-        text = " ".join(re.sub(r"(?:^|\s)#.*", "", row) for row in rows)
-        items = next(shell.commands(text[start.end() : _MAX_CHARACTERS].rpartition(")")[0]), [])
-        word = f"${{{start[1]}[@]}}"
-        before = self.arrays.get(word, []) if start[2] else []
-        self.arrays[word] = [*before, *(self.expanded(item.text) for item in items)][:_MAX_LINES]
-
-    def expanded(self, word: str) -> str:
-        """Only what the report itself assigns is filled in."""
-        known = self.local | self.exported if "$" in word else {}
-
-        def value(found: re.Match[str]) -> str:
-            return known.get(found[1] or found[2], found[0] if found[3] is None else found[3])
-
-        expanded = _VARIABLE.sub(value, word, 20)
-        return expanded if len(expanded) < _MAX_CHARACTERS else word
-
-
-def _read(text: str, variables: _Variables) -> Iterator[ShellCommand]:
+def _read(text: str, variables: ShellVariables) -> Iterator[ShellCommand]:
     if text.find("'") == text.find("'\\''"):  # The inside of a quoted script, as `set -x` shows it.
         text = text.replace("'\\''", "'")
     # Where the line breaks were lost, their backslashes remain.
     text = re.sub(r"\s\\\s", "  ", text.translate(_TYPOGRAPHY))
     # A sentence goes on after these marks.
-    text = re.sub(r"""(?s)^([^'"{#]*?)(?:[，。；]|: +[a-zA-Z]).*""", r"\1", text)
+    text = re.sub(r"""(?s)^([^'"{#]*?)(?:[，。；：]|: +[a-zA-Z]).*""", r"\1", text)
     for command in shell.commands(text):
-        words = [w.text if text[w.start] == "'" else variables.expanded(w.text) for w in command]
-        words = [item for word in words for item in variables.arrays.get(word, [word])][:10_000]
+        words = [item for word in command for item in variables.words(word, text[word.start])]
+        del words[10_000:]
         settings = dict(filter(None, map(shell.assignment, words)))
         if words[:1] == ["export"]:  # A command that follows in the same line was meant to run.
             variables.exported |= settings
@@ -215,7 +220,7 @@ def unwrapped(words: Sequence[str], env: dict[str, str], depth: int = 3) -> Shel
     env = env | dict(entry.variables)
     if entry.shell_text_at is not None and depth:
         text = words[entry.shell_text_at]
-        inner = list(_read(text, _Variables(env))) if len(text) < 2**13 else []
+        inner = list(_read(text, ShellVariables(env))) if len(text) < 2**13 else []
         servers = [typed for typed in inner if find_entry(typed.argv).is_server]
         return next(iter(servers + inner[-1:]), None)
     if entry.engine is None or any(map(_TOOLS.search, words[entry.program_at : entry.start])):
@@ -223,7 +228,12 @@ def unwrapped(words: Sequence[str], env: dict[str, str], depth: int = 3) -> Shel
     name, *rest = without_launchers(words)
     # The reporter's paths and launchers are not those of a replay.
     start = ["python", name] if name.endswith(".py") else [name.rpartition("/")[2]]
-    return ShellCommand((*start, *rest), env)
+    argv = [*start, *rest]
+    if argv[1:] and (server := _SERVER_FILE.search(argv[1])):
+        argv[1:2] = ["-m", server[1].replace("/", ".")]
+    if re.fullmatch(r"[\w./-]+[\"']", argv[-1]):  # The end of a quotation that began lines ago.
+        argv[-1] = argv[-1][:-1]
+    return ShellCommand(tuple(argv), env)
 
 
 def _trim_sentence(typed: ShellCommand, fewest: int) -> bool:

@@ -15,6 +15,7 @@ _DEFAULTS = word_set("""
     cpu-offload-gb=0 max-logprobs=20 max-loras=1 max-lora-rank=16 scheduling-policy=fcfs nnodes=1
     node-rank=0 master-addr=127.0.0.1 api-server-count=1 data-parallel-backend=mp device=cuda
     cuda-graph-sizes=512 use-v2-block-manager=true use-tqdm-on-load=true
+    scheduler-cls=vllm.core.scheduler.Scheduler
 """)
 _UNSET = ("", "auto", "false", "{}", "[]")
 _UNUSABLE = re.compile(r"\*{3}|\[?[A-Za-z_][\w.]{0,80}\(|\[?<[\w .]{1,80}[: ]|\{'")

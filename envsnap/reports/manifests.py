@@ -1,5 +1,6 @@
-"""Finds the command in a Compose file, a Dockerfile, or a pod's manifest or description."""
+"""Finds commands that are data: in a Compose file, a Dockerfile, a pod, or a program's list."""
 
+import ast
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from itertools import islice, takewhile
 
 from envsnap.engines import shell
 from envsnap.engines.config import load_yaml
+from envsnap.engines.literals import literal, parsed
 from envsnap.reports.commands import ShellCommand, unwrapped
 from envsnap.reports.paste import Lines, PastedLine
 
@@ -16,19 +18,55 @@ _KEY = re.compile(
     r"(\s{0,60}(?:- )?)(image|entrypoint|command|args|env|environment|shm_size):(?:\s|$)"
 )
 _DESCRIBED_IMAGE = re.compile(r" {0,60}Image: {2,20}\w\S{0,400}$")
+_SERVER = r"sglang\.launch_server|vllm\.entrypoints\.(?:openai\.)?api_server"
+_LISTED = re.compile(
+    rf"""["'](?:(?P<module>{_SERVER})|vllm["'], ?["']serve)["'](?=,)"""
+    rf"|(?m:^(?P<dash> *- )(?P<item>{_SERVER})$)"
+)
 _REACH = 80  # How many lines apart the keys of one container may stand.
 _MAX_CONTAINERS = 20
 
 
 def find_manifests(lines: Lines, skipped: Sequence[bool]) -> Iterator[ShellCommand]:
     """The command of each container that the lines describe."""
+    taken: set[int] = set()
     for keys, places in _containers(lines, skipped)[:_MAX_CONTAINERS]:
         if typed := _command(keys):
+            taken.update(places)
             yield replace(typed, at=places[0], places=places, source=IN_MANIFEST)
     images = (at for at, line in enumerate(lines) if _DESCRIBED_IMAGE.match(line.text))
     for at in islice(images, _MAX_CONTAINERS):
         if typed := _described(lines[at : at + 300]):
             yield replace(typed, at=at, source=IN_MANIFEST)
+    free = (at for at in range(len(lines)) if not skipped[at] and at not in taken)
+    for at in islice((at for at in free if _LISTED.search(lines[at].text)), _MAX_CONTAINERS):
+        if typed := _listed("\n".join(line.text[:4000] for line in lines[at : at + 200])):
+            yield replace(typed, at=at, source="command, in a list", in_prose=True)
+
+
+def _listed(text: str) -> ShellCommand | None:
+    """A server's words in a list that is not whole: of YAML, or of Python with its variables."""
+    start = _LISTED.search(text)
+    assert start is not None
+    rest = re.sub(r"(?m)(?:^|\s)#.*", "", text[start.end() :])
+    if start["dash"]:
+        rows = takewhile(
+            lambda row: row.startswith("- "), filter(None, map(str.strip, rest.split("\n")))
+        )
+        words = [re.sub(r"""^(["'])(.*)\1$""", r"\2", row[2:].strip()) for row in rows]
+    else:
+        ends = (found.start() for found in islice(re.finditer(r"\]|\n\s*\n", rest), 20))
+        tree = next(filter(None, (parsed(f"[0{rest[:end]}]") for end in ends)), None)
+        listed = (
+            next((n.elts for n in ast.walk(tree) if isinstance(n, ast.List)), []) if tree else []
+        )
+        words = [
+            f"${{{ast.unparse(item)}}}" if (value := literal(item)) is ... else str(value)
+            for item in listed[1:]
+        ]
+    module = start["module"] or start["item"]
+    program = ["python", "-m", module] if module else ["vllm", "serve"]
+    return unwrapped([*program, *words], {}) if words else None
 
 
 def _described(lines: Lines) -> ShellCommand | None:

@@ -27,20 +27,21 @@ _SIGNED = re.compile(
     rf"""[#*_\s-]{{0,8}}(?:
         {_NAME}\**(?:\ \([A-Za-z ]{{1,20}}\))?\ (?:commented|replied|wrote)\b.{{0,60}}
       | (?:{_NAME}\ )?opened\ (?:this\ issue\ )?(?:{_WHEN}).{{0,60}}
-      | {_NAME}\ (?:on\ (?:{_DAY})|\d{{1,2}}\ [a-z]{{3,7}}\ ago|last\ (?:week|month|year))
+      | (?!about){_NAME}\ (?:on\ (?:{_DAY})|\d{{1,2}}\ [a-z]{{3,7}}\ ago|last\ (?:week|month|year))
       | (?:Comment|Reply)\ (?:\#?\d{{1,4}}\ )?(?:by|from)\ {_NAME}.{{0,60}}
       | (?:Comments?|Reply)(?:\ \(?\#?\d{{1,4}}\)?)?[:*\s-]{{0,8}}
       | On\ .{{6,80}}\ wrote:
-      | author:\s{_NAME}
+      | author:\t{_NAME}
     )$""",
     re.VERBOSE,
 )
 _BRACKETED = re.compile(rf"\[({_NAME})\]:?$")
 _ROLE = re.compile(r"(?i)@|(?:reporter|author|maintainer|user|commenter|contributor|member)[\w-]*$")
 _NOT_A_NAME = re.compile(
-    r"(?i)(?:rank\d*|conda|pip3?|bug|unit|service|install|project|default|logs?|errors?|output"
+    r"(?i)(?:rank\d*|conda|pip3?|bug|unit|service|install\w*|usage|project|default|logs?|errors?|output"
     r"|std(?:out|err)|env(?:ironment)?|command|code|traceback|info|warning|snip|truncated|\d+)$"
 )
+_ISSUE = re.compile(r"(?im)\A\s*\[(?:bug|installation)\]|^#{1,4} \W{0,4}describe the bug$")
 _FORM_END = re.compile(r"\W{0,8}Before submitting a new issue")
 _FORM_START = re.compile(r"\W{0,8}Your current environment\W{0,4}$")
 
@@ -100,7 +101,9 @@ def read_texts(
     snapshot = recording.snapshot
     is_about_one = re.search("(?i)vllm|sglang", unrecorded)
     facts = snapshot.engine.version or snapshot.engine.model or snapshot.machine.gpu.devices
-    if not (outline.has_report or log.failure or (facts and is_about_one)):
+    # An issue that holds nothing is answered with what to ask for, unless that is attached.
+    is_issue = not links and _ISSUE.search(unrecorded)
+    if not (outline.has_report or log.failure or (facts and is_about_one) or is_issue):
         raise _refusal(texts, links)
     assert snapshot.report is not None
     report = replace(snapshot.report, date=date, url=url, left_out=tuple(left_out))

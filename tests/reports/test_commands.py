@@ -67,6 +67,17 @@ def test_exports_prefixes_and_pipes():
         'command: ["/bin/sh", "-c"]\nargs: [\n  "vllm serve acme/Wren-7B --port 8001"\n]',
         "command:\n  - sh\n  - -c\n  - |\n    vllm serve acme/Wren-7B \\\n      --port 8001\n",
         'ENTRYPOINT ["vllm", "serve"]\nCMD ["acme/Wren-7B", "--port", "8001"]',
+        'M="acme/Wren-7B \\\n  --port 8001"\nvllm serve $M',
+        "vllm  serve acme/Wren-7B --port 8001",
+        "vllm serve acme/Wren-7B --port 8001 \\\n\n### Environment\n\nL4",
+        "vllm serve acme/Wren-7B --port 8001 \\\n日志如下：",
+        "vllm serve acme/Wren-7B --port 8001 \\\n\nA=1 vllm serve acme/Wren-7B",
+        'bash -c "\n\nvllm serve acme/Wren-7B --port 8001"',
+        "when I run “vllm serve acme/Wren-7B --port 8001”, I get error: KeyError: 'a'",
+        'subprocess.run(["vllm", "serve",  # the server\n  "acme/Wren-7B", "--port", 8001])',
+        "Normal:\nvllm serve acme/Wren-7B\n\nOther:\nvllm serve acme/Wren-7B --port 8001",
+        "Plain:\nvllm serve acme/Wren-7B\n\nGarbled:\nvllm serve acme/Wren-7B --port 8001",
+        "[Bug] With a port\n\nvllm serve acme/Wren-7B\n\nvllm serve acme/Wren-7B --port 8001",
         "`!vllm serve acme/Wren-7B --port 8001`",
         "`vllm serve acme/Wren-7B\n  --port 8001`",
         "**vllm serve acme/Wren-7B --port 8001**",
@@ -358,3 +369,19 @@ def test_a_pod_as_kubectl_describes_it(words):
     snapshot = snapshot_of("Containers:\n  server:\n" + "".join(f"    {row}\n" for row in rows))
     assert (snapshot.command.argv, snapshot.command.env) == (SERVE, {"NCCL_DEBUG": "INFO"})
     assert snapshot.machine.box.container.image == "vllm/vllm-openai:v0.9.0"
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        (
+            "  - -m\n  - sglang.launch_server\n  - --model\n  - a/b\n  # - --dp\n  - --tp\n  - '2'",
+            "2",
+        ),
+        ('[sys.executable, "-m", "sglang.launch_server",\n "--model", "a/b", "--tp", n]', "${n}"),
+        ("python src/sglang/launch_server.py --model a/b --tp $((2 * 4))", "$((2 * 4))"),
+    ],
+)
+def test_a_server_started_from_a_list_or_by_its_file(text, last):
+    argv = snapshot_of(text).command.argv
+    assert argv == ("python", "-m", "sglang.launch_server", "--model", "a/b", "--tp", last)

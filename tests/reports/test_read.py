@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from envsnap.diagnose.findings import diagnose
+from envsnap.diagnose.missing import missing
 from envsnap.reports.read import NoReport
 from tests.reports.samples import ARGV, COMMAND, FLAT, ISSUE, LOG, PLAIN, SECTIONED
 from tests.support.logs import prefixed
@@ -205,13 +206,12 @@ def test_the_failure_in_the_middle_of_a_long_log():
         " \n\n",
         "vllm serve fails for me, with an error. Python is 3.12.\nHas anyone seen this?\n",
         "Shopping:\n- eggs 12\n- milk 1.5\n",
-        "### Your current environment\n\n_No response_\n\n### Describe the bug\n\nIt is slow.\n",
         "Before submitting a new issue...\n",
         "name,version\nalpha,1.0\n",
         '{"name": "x", "version": "1.0"}\n',
         "It was a dark and stormy night.\n" * 40_000,
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_text_without_a_report_is_refused(text):
     with pytest.raises(NoReport, match="no report"):
@@ -273,3 +273,14 @@ def test_the_packages_are_read_after_a_long_and_broken_cpu_section(joint):
     cpu = "Thread(s) per core: 2\nFlags: fpu\nvme de pse\n" + "Vulnerability Mds: None\n" * 20
     text = SECTIONED.replace("Model name:", f"{cpu}Model name:").replace("\n", joint) + "\n"
     assert essence(read_report([text]))["packages"] == essence(read_report([SECTIONED]))["packages"]
+
+
+@pytest.mark.parametrize("text", ["[Bug]: slow\n\nWhy?\n", "### Describe the bug\n\nIt is slow.\n"])
+def test_an_issue_that_holds_nothing_is_answered_with_what_to_ask_for(text):
+    assert missing(read_report([text]).snapshot).command == "envsnap capture -- YOUR COMMAND"
+
+
+@pytest.mark.parametrize("line", ["    author: str", "about 2 months ago", "[Installation]:"])
+def test_a_line_like_an_authors_does_not_end_the_report(line):
+    snapshot = read_report([f"vllm serve a/b\n\n{line}\n\nvllm==0.9.1\n"]).snapshot
+    assert (snapshot.engine.version, snapshot.report.left_out) == ("0.9.1", ())
