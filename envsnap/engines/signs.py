@@ -47,6 +47,9 @@ PEER_COMPLAINTS = (
     "remote process exited",
     "Failed to recv, got 0 bytes",
     "The actor died",
+    "Channel closed",
+    "Event loop is closed",
+    "cannot schedule new futures after",
     "ZMQError: Operation not supported",  # Its socket was closed when the engine ended.
 )
 ENGINE_DIED = (

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from envsnap.failure.builds import DIAGNOSTIC
 from envsnap.failure.effects import CLIENT_ERRORS, WORKER_DIED, is_effect, tells_of_engine_death
+from envsnap.failure.messages import split_error
 from envsnap.failure.ranking import PossibleCause, Rank, headline
 from envsnap.failure.sites import ENTRY_POINTS
-from envsnap.failure.tracebacks import Raised, split_error
+from envsnap.failure.tracebacks import Raised
 from envsnap.model.failure import Failure
 
 LONGEST_MESSAGE = 6000
@@ -22,11 +23,12 @@ _INTERRUPTS = ("KeyboardInterrupt", "CancelledError", "SystemExit", "GeneratorEx
 _COMPILER_WRAPPERS = ("BackendCompilerFailed", "InductorError", "LoweringException")
 _ENGINE_CODE = re.compile(r"/(?:vllm|sglang/srt|huggingface_hub|transformers|ray)/(?!bench)")
 _CLEAN_UP = re.compile(r"clean|close|shutdown|teardown|destroy|__a?exit__|__del__")
-_HARMLESS_INTRO = re.compile(r"Exception ignored|Error in atexit|_report_usage")
+_HARMLESS_INTRO = re.compile(r"Exception ignored|Error in atexit|_report_usage|FFmpeg version \d")
 _WENT_ON = re.compile(
-    r"(?i)\b(?:ignor(?:ed|ing)|retrying|falling back|continuing|non-fatal|skipping"
+    r"(?i)\b(?:ignor(?:ed?|ing)|retrying|falling back|continuing|non-fatal|skipping"
     r"|failed to load plugin)\b"
 )
+_CLOSED_SOCKET = ("ZMQError", "Operation not supported")  # Says less than any wrapper does.
 _FAILED_REQUEST = ("Exception in ASGI application", "during processing of request")
 
 
@@ -62,7 +64,8 @@ def _is_harmless(chain: Sequence[Raised]) -> bool:
     if chain[0].line.level in ("WARNING", "DEBUG") or _HARMLESS_INTRO.search(_intro(chain)):
         return True
     if any(
-        frame.function.startswith("_report_usage") or frame.file.endswith("resource_tracker.py")
+        frame.function.startswith(("_report_usage", "_run_finalizers"))
+        or frame.file.endswith("resource_tracker.py")
         for frame in last.frames[:4]
     ):
         return True
@@ -105,6 +108,8 @@ def _candidate(chain: Sequence[Raised]) -> PossibleCause:
         rank = Rank.SURVIVED
     if rank is Rank.SPECIFIC and not died and _is_a_clients(chain):
         rank = Rank.CLIENT
+    if (failure.exception, failure.message) == _CLOSED_SOCKET:
+        rank = Rank.CLIENT
     if chain[root].guessed:
         return PossibleCause(replace(failure, probable=True), Rank.QUOTED)
     failed_request = rank is Rank.SPECIFIC and any(sign in intro for sign in _FAILED_REQUEST)
@@ -125,9 +130,12 @@ def _is_a_clients(chain: Sequence[Raised]) -> bool:
 
 
 def _explains(later: Raised, earlier: Raised) -> bool:
-    """Whether `later` was raised on purpose, to put a bare lookup failure into words."""
+    """Whether `later` was raised on purpose, to put a bare lookup failure or status into words."""
     if later.exception == earlier.exception and _message(later) and not _message(earlier):
         return True
+    if later.link == "cause" and earlier.exception in ("HTTPError", "HTTPStatusError"):
+        # The hub says what a status means: a gated model, or one that does not exist.
+        return any(frame.function == "hf_raise_for_status" for frame in later.frames[-1:])
     if earlier.exception not in _LOOKUPS:
         return False
     if later.link == "cause":

@@ -10,6 +10,7 @@ WORKER_DIED = ("WorkerProc failed to start", "WorkerProc hit an exception")
 _TOLD_TO_STOP = (
     "signal=SIGTERM",
     "signal=SIGINT",
+    "API server: shutdown triggered",
     "SIGTERM received",
     "Received SIGTERM",
     "Shutting down FastAPI HTTP server",
@@ -20,6 +21,8 @@ _PASSING_ON = (
     "in DataLoader worker process",
     "operation failed in the TorchScript interpreter",
     "scheduler died during initialization",
+    "Error happened when batch testing",
+    "Model generation returned no output",
     # The helpers of vLLM's and SGLang's own tests.
     "Server exited unexpectedly",
     "Server process exited with code",
@@ -36,6 +39,8 @@ CLIENT_ERRORS = (
     *("ChunkedEncodingError", "RemoteDisconnected", "ConnectionRefusedError", "IncompleteRead"),
     "TransferEncodingError",
 )
+_QUOTED_CAUSE = re.compile(r"Worker failed with error \\?'([^'\n]+|'.+)")
+_TIMED_OUT = re.compile(r"RPC call to \w+ timed out|Timed out (?:after \d+ seconds )?waiting")
 _KERNEL_FAULT = re.compile(
     r"illegal memory access|device-side assert|unspecified launch failure|misaligned address"
     r"|illegal instruction was encountered|launch timed out|Memory access fault by GPU"
@@ -59,6 +64,17 @@ def is_effect(exception: str | None, message: str) -> bool:
     )
 
 
+def quotes_a_cause(message: str) -> bool:
+    """Whether a wrapper repeats the words of a specific error."""
+    found = _QUOTED_CAUSE.search(message[:1000])
+    return bool(found and not is_effect(None, found[1]))
+
+
+def is_timeout(failure: Failure) -> bool:
+    """Whether a process gave up waiting for another."""
+    return failure.kind == "exception" and bool(_TIMED_OUT.search(failure.message[:300]))
+
+
 def tells_of_engine_death(text: str) -> bool:
     """Whether the text holds an engine's word that its core or a worker is gone."""
     return any(sign in text for sign in ENGINE_DIED)
@@ -67,6 +83,7 @@ def tells_of_engine_death(text: str) -> bool:
 def clean_stop(text: str) -> int | None:
     """Where in a log the server that was last ready is told to stop."""
     ready = max(map(text.rfind, READY))
+    ready = ready if ready >= 0 else text.rfind('HTTP/1.1" 200')  # Its start may be cut off.
     found = (text.find(sign, ready) for sign in _TOLD_TO_STOP if ready >= 0)
     return min((position for position in found if position >= 0), default=None)
 

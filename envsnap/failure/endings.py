@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from envsnap.failure import last_words
 from envsnap.failure.effects import tells_of_engine_death
+from envsnap.failure.error_lines import OpenMessage, lone_error
 from envsnap.failure.last_words import JOB, SIGNALS, describe_signal, noticed_signal
 from envsnap.failure.lines import LogLine
 from envsnap.failure.pytest_report import is_summary_line
 from envsnap.failure.ranking import PossibleCause, Rank
 from envsnap.failure.stacks import DUMP_LINE, dumped_threads
-from envsnap.failure.tracebacks import split_error
 from envsnap.model.failure import Failure, FailureKind
 from envsnap.text import signal_name
 
@@ -19,6 +19,7 @@ SIGNS = (
     *last_words.SIGNS,
     *("Error", "error: ", "Exception: ", "atchdog timeout (", "attempting to bind"),
     *("Killed", "oom-kill", "oom_kill", "code: -", "exit code -", "code 13", "Gracefully stopping"),
+    "] Check failed",
 )
 # Of lines that count only if nothing better follows, and so only near a log's end.
 ENDING_SIGNS = (
@@ -26,7 +27,9 @@ ENDING_SIGNS = (
     "' panicked at ",
     "errors.",
     "exceptions.",
+    ".exc.",
     " [-h]",
+    "Pyspy dump",
     "usage: vllm",
     "Usage: ",
 )
@@ -40,8 +43,6 @@ _SIGNAL_STATUS = re.compile(
     r"(?:\S{1,80} exited with|(?:command terminated|Process finished) with exit) code (13[24579])\b"
 )
 _STALLED = re.compile(r"(?:\w{1,40} w|W)atchdog timeout \((?!.*soft=True)")
-_REPR = re.compile(r"""([A-Za-z_]\w{0,80}Error)\((['"])(.*)\2\)$""")
-_LEAD = re.compile(r"(?i)[^`{]{0,80}?\b(?:error|exception|failed)[\w ]{0,40}: (?:\[rank\d+\]: )?")
 _KILLED = re.compile(rf"{JOB}[Kk]illed\b|(?:zsh: k|K)illed(?:: 9| {{2,}}\S.*)?$")
 _OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of memory: Killed process|Detected \d+ oom.kill event|result 'oom-kill'"
@@ -61,6 +62,7 @@ _WATCHDOG = re.compile(  # As it ends, it says again what it throws.
 _PANIC = re.compile(r"thread '.{1,100}' (?:\(\d+\) )?panicked at ")
 # As a person sets it off: in backticks, bold or quotation marks, or after an ellipsis.
 _SET_OFF = re.compile(r"""(`{1,2}|\*\*|")([^*].*)\1|(?:\.\.\.|…) ?(.+)""")
+_GUESSES = (Rank.KILLED, Rank.QUOTED, Rank.QUOTED_CAUSE, Rank.MENTIONED)
 _LONGEST_DUMP = 20_000
 
 
@@ -72,7 +74,8 @@ class Endings:
         self._dumps: list[tuple[PossibleCause, list[str]]] = []
         self._open_dumps: dict[str, list[str]] = {}
         self._thrown: dict[str, PossibleCause] = {}
-        self._panic: PossibleCause | None = None  # Rust gives its reason on the next line.
+        self._message: OpenMessage | None = None
+        self._doubtful: set[PossibleCause] = set()  # These count only if they get a message.
         self._program = ""  # As its usage text names it.
         self._asked_to_stop = False
         self._last_taken = -100
@@ -84,11 +87,12 @@ class Endings:
             crashed = [thread for thread, current in dumped_threads(lines) if current]
             if crashed:
                 candidate.failure = replace(candidate.failure, frames=crashed[0].frames)
-        return self._found
+        return [c for c in self._found if c.failure.message or c not in self._doubtful]
 
     def is_waiting(self, number: int) -> bool:
         """Whether line `number` could still belong to a crash's report."""
-        return number - self._last_taken < 20
+        is_open = self._message is not None and self._message.is_waiting(number)
+        return is_open or number - self._last_taken < 20
 
     def feed(self, line: LogLine) -> None:
         """Read the next line."""
@@ -98,12 +102,12 @@ class Endings:
             self._last_taken = line.number
             if len(dump) < _LONGEST_DUMP:
                 dump.append(text)
-        elif text and self._panic and self._panic.failure.message.endswith(":"):
-            message = f"{self._panic.failure.message} {text[:1000]}"
-            self._panic.failure, self._panic = replace(self._panic.failure, message=message), None
+        elif self._message and self._message.take(line):
+            return
         elif text.startswith("what():") and line.process in self._thrown:
             thrown = self._thrown.pop(line.process)
             thrown.failure = replace(thrown.failure, message=text.removeprefix("what():").strip())
+            self._message = OpenMessage(thrown, line) if text.endswith(":") else None
         elif text and not (self._crash(line, text) or self._death(line, text)):
             self._error_line(line, text)
 
@@ -116,15 +120,20 @@ class Endings:
             signal=signal,
             process=line.process or None,
             log_line=line.number,
-            probable=rank in (Rank.KILLED, Rank.QUOTED, Rank.QUOTED_CAUSE, Rank.MENTIONED),
+            probable=rank in _GUESSES,
         )
         candidate = PossibleCause(failure, rank, decisive=rank in (Rank.SPECIFIC, Rank.DEATH))
         self._found.append(candidate)
+        goes_on = kind == "exception" or line.text.lstrip().startswith("×")
+        if goes_on or (line.text.rstrip().endswith(":") and rank is not Rank.BUILD):
+            self._message = OpenMessage(candidate, line)
         return candidate
 
     def _crash(self, line: LogLine, text: str) -> bool:
         before, fatal, what = text.partition("Fatal Python error: ")
         if fatal and not _is_sentence(before):
+            # Processes that crash together write into one another's lines.
+            what = next((name for name in SIGNALS if name in what), what)
             crash = self._add(line, Rank.SPECIFIC, "signal", what, SIGNALS.get(what, "SIGABRT"))
             self._open_dumps[line.process] = []
             self._dumps.append((crash, self._open_dumps[line.process]))
@@ -139,12 +148,16 @@ class Endings:
             crash = self._add(line, Rank.SPECIFIC, "signal", text[found.start() :], "SIGABRT")
             crash.failure = replace(crash.failure, exception="DistBackendError")
         elif _PANIC.match(text):
-            self._panic = self._add(line, Rank.USAGE, "exit", text)
+            self._add(line, Rank.USAGE, "exit", text)
+        elif line.level == "FATAL" and text.startswith("Check failed"):  # glog then aborts.
+            self._add(line, Rank.SPECIFIC, "signal", text, "SIGABRT")
         elif line.level not in ("WARNING", "DEBUG") and (words := last_words.last_words(text)):
             kind: FailureKind = "signal" if words.signal else "exit"
             self._add(line, words.rank, kind, words.message, words.signal)
         elif _STALLED.match(text):  # SGLang then kills itself, which is no OOM kill.
             self._add(line, Rank.SPECIFIC, "hang", text)
+        elif text.startswith("Pyspy dump for PID"):  # Its own line may be cut off.
+            self._add(line, Rank.MENTIONED, "hang", "SGLang's watchdog dumped the stacks")
         elif found := _CAUGHT_SIGNAL.search(text):
             self._signalled(line, Rank.SPECIFIC, found[1] or SIGNALS.get(found[2], "SIGSEGV"))
         else:
@@ -186,13 +199,16 @@ class Endings:
             self._add(line, Rank.USAGE, "exit", said)
         elif line.level == "ERROR" and "error while attempting to bind" in text:
             self._add(line, Rank.USAGE, "exit", text)  # All that uvicorn says before it exits.
-        elif line.level in ("", "ERROR") and (lone := _lone_error(text)):
+        elif line.level in ("", "ERROR") and (lone := lone_error(text)):
             exception, message, rank = lone
+            quoted = self._add(line, rank, "exception", message)
+            quoted.failure = replace(quoted.failure, exception=exception)
+            quoted.logged = bool(line.level)
+            if ":" not in text and not message:
+                self._message = None
             # A class alone, as of a bare assert, is too like prose unless a logger printed it.
-            if message or line.level or line.process:
-                quoted = self._add(line, rank, "exception", message)
-                quoted.failure = replace(quoted.failure, exception=exception)
-                quoted.logged = bool(line.level)
+            if not (line.level or line.process):
+                self._doubtful.add(quoted)
 
     def _usage_error(self, text: str) -> str | None:
         at = text.find(self._program) if self._program else -1
@@ -206,7 +222,7 @@ class Endings:
 def tells_of_an_end(text: str) -> bool:
     """Whether a line, less its prefixes, is a program's word on how a process ended."""
     bare = _bare(text)
-    error = _lone_error(bare)
+    error = lone_error(bare)
     return bool(
         noticed_signal(bare)
         or _SIGNAL_STATUS.match(bare)
@@ -214,7 +230,7 @@ def tells_of_an_end(text: str) -> bool:
         or is_summary_line(bare)
         or _PANIC.match(bare)
         or _is_argparses(bare)
-        or (error and error[1])
+        or (error and (error[1] or bare.endswith(":")))
     )
 
 
@@ -233,17 +249,6 @@ def _is_error_or_sglangs(line: LogLine, text: str) -> bool:
     return line.level in ("ERROR", "CRITICAL") or text.startswith(
         ("Received sigquit", "Received SIGQUIT", "SIGQUIT received", "Rank ")
     )
-
-
-def _lone_error(text: str) -> tuple[str, str, Rank] | None:
-    """The class and message of an error that a line shows without a traceback."""
-    if found := _REPR.match(text):
-        return found[1], found[3], Rank.QUOTED
-    if (error := split_error(text)) and error[0] != "Error":
-        return *error, Rank.QUOTED
-    lead = _LEAD.match(text)
-    error = split_error(text[lead.end() :]) if lead else None
-    return (*error, Rank.MENTIONED) if error and error[1] and error[0] != "Error" else None
 
 
 def _is_sentence(before: str) -> bool:

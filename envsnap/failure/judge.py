@@ -10,11 +10,11 @@ from envsnap.failure.effects import IMPORT_ERRORS, WORKER_DIED, clean_stop, tell
 from envsnap.failure.hangs import hang_in
 from envsnap.failure.last_words import describe_signal
 from envsnap.failure.lines import plain
+from envsnap.failure.messages import split_error
 from envsnap.failure.ranking import PossibleCause, Rank, choose
 from envsnap.failure.root_cause import find_candidates, last_lines
 from envsnap.failure.sites import is_standard, is_uncaught
 from envsnap.failure.stacks import parse_faulthandler
-from envsnap.failure.tracebacks import split_error
 from envsnap.model.failure import Failure, Stack
 from envsnap.model.run import Command, Request
 

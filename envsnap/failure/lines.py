@@ -21,10 +21,11 @@ _TIME = rf"(?:(?:\d{{4}}[-/])?\d\d[-/]\d\d[T _])?{_CLOCK}"
 _PLACE = r"[\w./<>-]{1,120}:\d{1,6}"
 # A group named `label…` tells processes apart, `level…` is a log level, `place…` a logging call.
 _PREFIXES = (
-    r"\((?P<label_pid>[^()\n]{0,80}?pid=\d{1,10}[^()\n]{0,60})\)",
+    r"\((?P<label_pid>[^()\n]{0,80}?pid=[\dXx.*]{1,10}[^()\n]{0,60})\)",
     rf"(?P<level_vllm>{_LEVEL}) {{1,5}}{_TIME} (?P<place_vllm>\[{_PLACE}\]|{_PLACE}\])",
     r"\[(?P<label_rank>(?:rank|default)\d{1,5})\]:",
-    rf"\[?(?P<level_glog>[IWEF])\d{{3,4}} {_CLOCK} (?:\d{{1,20}} )?(?P<place_glog>{_PLACE})\]",
+    rf"\[?(?P<level_glog>[IWEF])\d{{3,4}} {_CLOCK} {{1,7}}(?:\d{{1,20}} )?"
+    rf"(?P<place_glog>{_PLACE})\]",
     rf"(?:[A-Z][a-z]{{2}} [ \d]?\d {_CLOCK}|{_TIME}) \S{{1,80}} "
     r"(?P<label_journal>[\w.@-]{1,60}\[\d{1,10}\]):",
     rf"\[{_TIME}(?: (?P<label_sglang>(?:[A-Z_]{{2,12}}\d{{1,4}} ?){{1,8}}))?\]",
@@ -34,10 +35,11 @@ _PREFIXES = (
     rf"(?:[\w.]{{1,80}} - )?(?P<level_dashed>{_LEVEL}) {{1,6}}[-|](?: {_PLACE} -)?(?= )",
     rf"\[(?P<level_bracket>{_LEVEL}) {{0,4}}\]:?",
     rf"(?P<level_plain>{_LEVEL})(?::[\w.]{{1,80}}:|: {{0,5}}| {_PLACE} --| {_TIME}|(?= ))",
+    rf"(?:[\w./-]{{1,200}}:)?\d{{1,9}}[:-](?=\(\w+ pid=|\[rank|\[\d{{4}}-|(?:{_LEVEL}) )",  # grep
     r" {0,4}(?P<label_slurm>\d{1,5}):(?= |$)",
     r"(?P<label_compose>[A-Za-z][\w.-]{0,80}(?:[-_]\d{1,3} {1,40}| {2,40}))\|(?= |$)",
     r"#\d{1,3} \d{1,5}\.\d{1,3}(?= |$)",  # BuildKit, and below as it repeats a failed step.
-    r"\d{1,5}\.\d{1,3}(?= {1,20}(?:ERROR|error|CMake Error)\b)",
+    r"\d{1,5}\.\d{1,3}(?= {1,20}(?:(?:ERROR|error|CMake Error|make|ninja)\b|[×╰├]))",
     r" {0,3}(?P<gutter_quote>>)(?!>> )",
     r"(?P<gutter_pytest>E)(?:  (?= )| {0,2}$|(?= assert | [\w.]{1,200}(?:Error|Exception)\b))",
     r" {0,40}\|(?= |$)",
@@ -126,7 +128,9 @@ def learn_prefixes(text: str) -> re.Pattern[str] | None:
     seen = Counter(_shapes_before(engine_line, dict.fromkeys(line[:400] for line in sample)))
     shapes |= {shape for shape, count in seen.items() if count > 2}
     longest_first = sorted(shapes, key=lambda shape: (-len(shape), shape))[:_MOST_LEARNT]
-    return re.compile(f" {{0,8}}(?:{'|'.join(longest_first)})(?: |$|(?<=:))") if shapes else None
+    return (
+        re.compile(f" {{0,8}}(?:{'|'.join(longest_first)})(?:[ \t]|$|(?<=:))") if shapes else None
+    )
 
 
 def _shapes_before(pattern: str, lines: Iterable[str]) -> Iterator[str]:

@@ -9,7 +9,14 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from envsnap.engines.signs import READY, STARTING
-from envsnap.failure.effects import clean_stop, is_effect, kernel_fault, tells_of_engine_death
+from envsnap.failure.effects import (
+    clean_stop,
+    is_effect,
+    is_timeout,
+    kernel_fault,
+    quotes_a_cause,
+    tells_of_engine_death,
+)
 from envsnap.failure.scanning import line_numbers, lines_containing
 from envsnap.failure.sites import is_standard, is_uncaught
 from envsnap.model.failure import Failure
@@ -88,15 +95,19 @@ def headline(exception: str | None, message: str) -> str:
     return ": ".join(part for part in (exception, first) if part)
 
 
-def weigh(candidates: Sequence[PossibleCause], text: str) -> list[PossibleCause]:
+def weigh(
+    candidates: Sequence[PossibleCause], text: str, breaks: Sequence[int] = ()
+) -> list[PossibleCause]:
     """Rank candidates, given in the log's order, by what came after each; drop harmless ones."""
     if not candidates:
         return []
-    kept = _weigh_by_progress(candidates, text)
+    fences = sorted((*line_numbers(text, ("```",)), *breaks))
+    kept = _weigh_by_progress(candidates, text, fences)
     kept = _without_clean_stop(kept, text)
     if len(kept) > 1:
-        _set_aside_caught(kept, text)
+        _set_aside_caught(kept, fences)
         _prefer_raised_fault(kept)
+        _rank_effects(kept)
     if len(kept) > 1 and any(candidate.rank is Rank.EFFECT for candidate in kept):
         starts = line_numbers(text, (*_STARTS, *READY))
         for candidate in kept:
@@ -104,7 +115,9 @@ def weigh(candidates: Sequence[PossibleCause], text: str) -> list[PossibleCause]
     return kept
 
 
-def _weigh_by_progress(candidates: Sequence[PossibleCause], text: str) -> list[PossibleCause]:
+def _weigh_by_progress(
+    candidates: Sequence[PossibleCause], text: str, fences: Sequence[int]
+) -> list[PossibleCause]:
     """Did the server start after an error, or go on answering?"""
     ready = _last_line_with(text, READY)
     answered = _last_line_with(text, ('completions HTTP/1.1" 200',))
@@ -115,14 +128,14 @@ def _weigh_by_progress(candidates: Sequence[PossibleCause], text: str) -> list[P
     before_ready = text[: max(0, *map(text.rfind, READY))]
     run_began = max(
         [
-            _last_line_with(before_ready, ("```", *_STARTS)),
-            *(n for n in effects if n < ready),
+            _last_line_with(before_ready, _STARTS),
+            *(n for n in (*effects, *fences) if n < ready),
         ]
     )
     # Two servers in one paste: what follows the first one's start is not the second one's.
     first_ready = min(line_numbers(text, [max(READY, key=text.rfind)]), default=0) if ready else 0
     started = ready if run_began > first_ready else first_ready
-    last_effect = max(effects, default=0)
+    last_effect = max((*effects, *(c.line for c in candidates if is_timeout(c.failure))), default=0)
     fatal = max((c.line for c in candidates if c.decisive and c.rank is Rank.SPECIFIC), default=0)
     refused = _refused(candidates, text)
     kept = []
@@ -132,9 +145,11 @@ def _weigh_by_progress(candidates: Sequence[PossibleCause], text: str) -> list[P
             if ready:
                 continue
         elif candidate.rank is Rank.QUOTED:
-            may_be_cause = max(ready, answered) < candidate.line and effects
+            may_be_cause = max(ready, answered) < candidate.line and last_effect
             if may_be_cause and (candidate.line < last_effect or not candidate.logged):
-                is_cause = not is_effect(failure.exception, failure.message)
+                is_cause = not (
+                    is_effect(failure.exception, failure.message) or is_timeout(failure)
+                )
                 candidate.rank = Rank.QUOTED_CAUSE if is_cause else Rank.QUOTED
             elif candidate.line < (went_on if candidate.logged else worked):
                 continue
@@ -171,10 +186,9 @@ def _without_clean_stop(candidates: list[PossibleCause], text: str) -> list[Poss
     ]
 
 
-def _set_aside_caught(candidates: Sequence[PossibleCause], text: str) -> None:
+def _set_aside_caught(candidates: Sequence[PossibleCause], fences: Sequence[int]) -> None:
     """A process that died of one error had caught those that it printed before."""
     fatal: dict[str | None, PossibleCause] = {}
-    fences = line_numbers(text, ("```",))
     engine_said_why = any(c.decisive and c.rank is Rank.SPECIFIC for c in candidates)
     for candidate in reversed(candidates):
         failure = candidate.failure
@@ -223,6 +237,25 @@ def _prefer_raised_fault(candidates: Sequence[PossibleCause]) -> None:
         candidate.decisive = True
     for abort in aborts if raised else ():
         abort.rank = Rank.NOTICE
+
+
+def _rank_effects(candidates: Sequence[PossibleCause]) -> None:
+    """Errors that are causes or effects according to what else the log shows."""
+    causes = [c.failure for c in candidates if c.rank is Rank.SPECIFIC]
+    led_to = {said for failure in causes for said in failure.wrappers}
+    earlier: set[Rank] = set()
+    for candidate in candidates:
+        failure = candidate.failure
+        # The top of its chain was cut off, and another copy has it.
+        is_copy = headline(failure.exception, failure.message) in led_to and not failure.wrappers
+        waited_in_vain = is_timeout(failure) and earlier & {Rank.NOTICE, Rank.QUOTED_CAUSE}
+        if candidate.rank is Rank.SPECIFIC and (waited_in_vain or is_copy):
+            candidate.rank = Rank.EFFECT
+        earlier.add(candidate.rank)
+    if min(earlier) >= Rank.EFFECT:
+        for candidate in candidates:
+            if quotes_a_cause(candidate.failure.message):
+                candidate.rank = Rank.QUOTED_CAUSE
 
 
 def _refused(candidates: Sequence[PossibleCause], text: str) -> set[int]:

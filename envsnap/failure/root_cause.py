@@ -38,8 +38,11 @@ def root_cause(log: str) -> Failure | None:
     return choose(find_candidates(plain(log)))
 
 
-def find_candidates(text: str) -> list[PossibleCause]:
-    """All that may be the root cause of a log without colour codes."""
+def find_candidates(text: str, breaks: Sequence[int] = ()) -> list[PossibleCause]:
+    """All that may be the root cause of a log without colour codes.
+
+    `breaks` are the lines at which one pasted excerpt ends and another begins.
+    """
     tracebacks, endings, diagnostics = Tracebacks(), Endings(), Diagnostics()
     learnt = learn_prefixes(text)
     readers = (tracebacks, endings, diagnostics)
@@ -53,9 +56,23 @@ def find_candidates(text: str) -> list[PossibleCause]:
         candidates.append(PossibleCause(hang, Rank.WAITING))
     diagnostics.explain(candidates)
     _add_kernel_assertion(candidates, text)
-    candidates = weigh(with_compiler_output(candidates), text)
+    candidates = weigh(with_compiler_output(candidates), text, breaks)
     test = failed_test(text, learnt)
     return _with_failed_test(candidates, test, text) if test else candidates
+
+
+def cut_traceback(log: str, needs_header: bool) -> Failure | None:
+    """The first traceback that ends before its error, as an exception of unknown class."""
+    tracebacks = Tracebacks()
+    text = plain(log)
+    for line in _lines_that_matter(text, learn_prefixes(text), tracebacks.is_waiting):
+        tracebacks.feed(line)
+    for cut in tracebacks.cut_off:
+        if cut.line.level not in ("WARNING", "DEBUG") and (cut.has_header or not needs_header):
+            message = "The traceback is cut off before its error"
+            frames, at = tuple(cut.frames), cut.line.number
+            return Failure("exception", None, message, frames, log_line=at, probable=True)
+    return None
 
 
 def last_lines(text: str) -> list[LogLine]:

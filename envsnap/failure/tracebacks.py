@@ -6,17 +6,23 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from envsnap.failure.boxed import RichBox
-from envsnap.failure.last_words import noticed_signal
 from envsnap.failure.lines import LogLine
-from envsnap.failure.scanning import CRASH_SIGNS, TRACEBACK_HEADER
+from envsnap.failure.messages import ERROR, ERROR_NAME, begins_other_output, indent, split_error
+from envsnap.failure.scanning import TRACEBACK_HEADER
 from envsnap.model.failure import Frame
 
 _PATIENCE = 200  # Lines of other output after which a traceback is taken to be over.
 _MOST_MESSAGE_LINES = 1000
 _MOST_FRAMES = 200
 _MOST_PARAGRAPHS = 3
-_ONE_PARAGRAPH = ("AttributeError", "IndexError", "KeyError", "NameError", "ZeroDivisionError")
-_FRAME = re.compile(r'File "([^"]{1,1000})", line (\d{1,9})(?:, in ?(\S{0,200}))?$')
+_ONE_LINE = (
+    *("AttributeError", "IndexError", "KeyError", "NameError", "ZeroDivisionError"),
+    *("ModuleNotFoundError", "FileNotFoundError", "UnboundLocalError"),
+)
+# A paste may begin in the middle of a frame's line.
+_FRAME = re.compile(
+    r'(?:File "|(?=[\w./-]+"))([^"]{1,1000})", line (\d{1,9})(?:, in ?(\S{0,200}))?$'
+)
 _NOTEBOOK_FRAME = re.compile(
     r"(?:File (\S{1,1000}):(\d{1,9})|Cell In ?\[\d+\], line \d+)(?:, in ([\w.<>]{1,200})|$)"
 )
@@ -25,20 +31,8 @@ _OLD_NOTEBOOK_FRAME = re.compile(
     r"\[?([/~]\S{1,1000}\.py|<ipython-input-[\w-]{1,40}>)(?:\]\(\S{1,200}\))? in "
     r"(?:(\w{1,200})\(|<(?:module|cell line))"
 )
-_ERROR = re.compile(
-    r"((?:[\w<>]{1,80}\.){0,12})([A-Za-z_]\w{0,80})(?:\([\w.]{1,80}\))?(?::(?: |$)|$)"
-)
-_ERROR_NAME = re.compile(r"(?:Error|Exception|Interrupt|Exit|ExceptionGroup|Iteration)$")
 _GROUP_RULE = re.compile(r"\+(?:-\+)?-{8,}(?: (\d+|\.\.\.) -+)?$")
-_NOT_A_MESSAGE = re.compile(
-    r"```|~~~|\"\"\"$|</?(?:details|summary|pre|code)|#{1,4} |---+$|\[[\w-]{1,40}\]$|\$ "
-    r"|(?:\(\S{1,60}\) )?\[?[\w.<>-]{1,60}@[\w.<>-]{1,80}[: ]"
-    r"|Process \S{1,80}:$|Exception (?:in thread|ignored)|Killed|Aborted|Segmentation fault"
-    r"|\S{1,200}: line \d+: |\S{1,300}\.py:\d+: [A-Z_]\w{0,60}: |s(?:run|lurmstepd): "
-    r"|.{0,200}?(?:\d%\||% Completed \|)|\S{1,80} exited with code|\[?envsnap\b"
-    r"|Before submitting|Collecting environment|\[end of output\]|Call stack:$|╰─"
-    r"|`$|={3,} .* ={3,}$|[-=]{70}$|Task exception was never retrieved|Error executing method"
-)
+_NPU_CODE = re.compile(r"RankID:-?\d+\) ERR0")  # It has a log level, inside torch_npu's message.
 _PROSE = re.compile(
     r"\b(?:I|I'm|I've|[Mm]y|[Tt]hanks|[Tt]hank you|[Aa]nyone|[Aa]ny ideas?|cc)\b|\?$|@\w|:$"
 )
@@ -61,18 +55,6 @@ class Raised:
     last_line: int = 0
 
 
-def split_error(text: str, any_class: bool = False) -> tuple[str, str] | None:
-    """The class and message of a line such as `a.b.SomeError: text` or `a.errors.Some: text`."""
-    found = _ERROR.match(text)
-    if found is None:
-        return None
-    module, name = found.groups()
-    if name.startswith("nccl"):  # Its codes, such as ncclSystemError, are part of a message.
-        return None
-    is_class = name[0].isupper() and (any_class or module.endswith(("errors.", "exceptions.")))
-    return (name, text[found.end() :]) if is_class or _ERROR_NAME.search(name) else None
-
-
 def chain_link(text: str) -> str:
     """How a line joins two exceptions of a chain, if it does: "cause" or "context"."""
     if text.startswith("The above exception was the direct cause"):
@@ -88,13 +70,9 @@ def _announces_traceback(message: list[str]) -> bool:
     return len(said) == 1 or bool(re.search(r"(?i)subprocess|stderr|child|traceback", said[0]))
 
 
-def _indent(text: str) -> int:
-    return len(text) - len(text.lstrip())
-
-
 def parse_frame(text: str) -> Frame | None:
     """The frame that a line names, as Python or a notebook prints it."""
-    if not text.startswith(("File ", "Cell In")):
+    if not (text.startswith(("File ", "Cell In")) or '.py", line ' in text):
         old = _OLD_NOTEBOOK_FRAME.match(text)
         return Frame(old[1], old[2] or "<module>") if old else None
     found = _FRAME.match(text) or _NOTEBOOK_FRAME.match(text)
@@ -118,10 +96,10 @@ class _Stream:
         self._since_frame = 0
         self._paragraphs = 1
 
-    def add_frame(self, frame: Frame, indent: int) -> None:
+    def add_frame(self, frame: Frame, margin: int) -> None:
         self.raised.frames.append(frame)
         del self.raised.frames[1:-_MOST_FRAMES]
-        self._frame_indent, self._since_frame = indent, 0
+        self._frame_indent, self._since_frame = margin, 0
 
     def add_text(self, line: LogLine) -> bool:
         """Whether the line belongs to this traceback."""
@@ -143,19 +121,21 @@ class _Stream:
 
     def _start_message(self, line: LogLine) -> bool:
         text = line.text.lstrip() if self.box else line.text.strip()
-        found = _ERROR.match(text)
+        found = ERROR.match(text)
         if found is None:
             return False
         module, name = found.groups()
         if self.raised.frames and not self.box:
             # Source lines are indented, unless a paste lost that. Then the first has its place.
-            bare_word = not (module or found.end() < len(text) or _ERROR_NAME.search(name))
-            if _indent(line.text) > self._frame_indent or (bare_word and not self._since_frame):
+            bare_word = not (module or found.end() < len(text) or ERROR_NAME.search(name))
+            if indent(line.text) > self._frame_indent or (bare_word and not self._since_frame):
                 return False
-        if not (_ERROR_NAME.search(name) or self._is_unusual_class(module, name, line)):
+        if name == "Error" and not module and self._since_frame > 2:  # Any program's word.
+            return False
+        if not (ERROR_NAME.search(name) or self._is_unusual_class(module, name, line)):
             return False
         self.raised.exception, self.raised.message = name, [text[found.end() :]]
-        self._margin, self._prefixes = _indent(line.text), line.prefixes
+        self._margin, self._prefixes = indent(line.text), line.prefixes
         self.ended = ":" not in found[0]  # It has no message.
         if self.box:
             self.box.last_row = text
@@ -167,14 +147,16 @@ class _Stream:
         source = re.findall(r"\w+", self.raised.frames[-1].source or "")
         if name.endswith("Warning") or (name in source[1:] and (module or "raise" in source)):
             return True
-        if not self.raised.has_header or _NOT_A_MESSAGE.match(line.text.strip()):
+        if split_error(line.text.strip()):
+            return True
+        if not self.raised.has_header or begins_other_output(line.text.strip()):
             return False
         if name in ("error", "gaierror", "herror", "timeout"):
             return bool(module)
         return name[0].isupper() and not name.isupper() and (bool(module) or self._since_frame < 2)
 
     def _continue_message(self, line: LogLine) -> bool:
-        line = line._replace(text=line.text[min(self._margin, _indent(line.text)) :])
+        line = line._replace(text=line.text[min(self._margin, indent(line.text)) :])
         message, text = self.raised.message, line.text.strip()
         if self.box and self.box.wraps_onto(line.text):
             message[-1] += self.box.joint() + line.text
@@ -190,23 +172,29 @@ class _Stream:
     def _ends_message(self, line: LogLine, text: str) -> bool:
         if not text:
             return False
-        if _NOT_A_MESSAGE.match(text) or noticed_signal(text):
-            return True
-        if any(sign in text for sign in CRASH_SIGNS):
+        if _NPU_CODE.search(text):
+            return False
+        if begins_other_output(text):
             return True
         if line.prefixes > self._prefixes and line.number != self.raised.last_line:
             return True  # A timestamp that the error's own line lacks begins another record.
-        if text == f"{self.raised.exception}: {self.raised.message[0]}":
+        if text.startswith(f"{self.raised.exception}: {self.raised.message[0][:12]}"):
             return True  # Another process's copy.
         if line.place:
             return line.level != self.raised.line.level
         if line.level and line.number != self.raised.last_line:
             return True
         message = self.raised.message
-        if message[-1].strip() or not any(message) or _indent(line.text) > 0:
+        if not any(message) or indent(line.text) > 0:
             return False
         source = self.raised.frames[-1].source if self.raised.frames else None
-        if self.raised.exception in _ONE_PARAGRAPH and "raise" not in (source or ""):
+        is_interpreters = self.raised.exception in _ONE_LINE and "raise" not in (source or "")
+        if message[-1].strip():
+            # The rest of a line that a terminal wrapped starts in the middle of a sentence.
+            return bool(
+                is_interpreters and source and re.match(r"[A-Z][a-z]* |[\[\u4e00-\u9fff]", text)
+            )
+        if is_interpreters:
             return True
         self._paragraphs += 1
         return self._paragraphs > _MOST_PARAGRAPHS or bool(_PROSE.search(text))
@@ -231,6 +219,11 @@ class Tracebacks:
                 raised.exception, raised.message = found[1] or "AssertionError", [""]
                 raised.guessed = True
         return [raised for raised in self._all if raised.exception]
+
+    @property
+    def cut_off(self) -> list[Raised]:
+        """The tracebacks that end before their error."""
+        return [r for r in self._all if r.frames and not r.exception]
 
     def is_waiting(self, number: int) -> bool:
         """Whether line `number` could still continue a traceback."""
@@ -262,7 +255,7 @@ class Tracebacks:
         if frame := parse_frame(text):
             if stream is None or stream.raised.exception or stream.ended:
                 stream = self._adopt(line, key) or self._open(line, key, stream, has_header=False)
-            stream.add_frame(frame, _indent(line.text))
+            stream.add_frame(frame, indent(line.text))
             return True
         if stream is None:
             return False

@@ -1,22 +1,25 @@
 """Joins a report's program output into one log, and finds its failure and the run that had it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from envsnap.engines.signs import STARTING
-from envsnap.failure.lines import peel
-from envsnap.failure.root_cause import root_cause
+from envsnap.failure.effects import CLIENT_ERRORS, is_effect, is_timeout
+from envsnap.failure.lines import peel, plain
+from envsnap.failure.ranking import PossibleCause, choose
+from envsnap.failure.root_cause import cut_traceback, find_candidates, root_cause
 from envsnap.failure.scanning import lines_containing
 from envsnap.model.failure import Failure
 from envsnap.reports.outline import Outline, OutputBlock
-from envsnap.reports.quoted import answered_error, quoted_error
+from envsnap.reports.quoted import answered_error, bare_error, buried_error, is_named, quoted_error
 
+_FAILS = re.compile(r"(?i)error|exception|\bfail|crash|报错")
 _COLLECTOR = re.compile(r"""(?:collect|check)[._]env(?:\.py", line|')""")
-_BARE_ERROR = re.compile(r"[Ee]rror: \S+ \S+ \S")
 
 
 class PastedLog(NamedTuple):
@@ -57,19 +60,49 @@ def read_log(outline: Outline) -> PastedLog:
         return log
     error = quoted_error(outline.prose)
     is_new = error and not any(error[:40] in block.text for block in outline.output)
-    if error := (error if is_new else answered_error(outline.rows)):
+    if error := (error if is_new else answered_error(outline.rows)) or buried_error(outline, own):
         return _joined([*own, OutputBlock([], error)], outline)
     if len(own) < len(outline.output):  # The collector's crash counts only when there is no other.
-        return _joined(outline.output, outline)
+        whole = _joined(outline.output, outline)
+        if whole.failure and _is_the_reported(whole.failure, outline):
+            return whole
     texts = [line.text for line in outline.lines]
     if not outline.has_report and (failure := root_cause("\n".join(texts))):  # Of no known shape.
         return PastedLog("\n".join(texts), set(texts), failure)
-    # In a log, only a last line counts: a server goes on after most.
-    ends = [peel(block.text[-2000:].rpartition("\n")[2]).text for block in own]
-    bare = next(filter(_BARE_ERROR.match, [*ends, *(t for t in texts if t not in log.pasted)]), "")
-    return log._replace(
-        failure=Failure("exit", message=bare[:2000], probable=True) if bare else None
-    )
+    failure = bare_error(outline, own, log.pasted)
+    if failure is None and outline.is_written:
+        # Frames alone may be a stack that shows where a program is slow or stuck.
+        failure = cut_traceback(log.text, needs_header=not _FAILS.search(outline.title))
+    return log._replace(failure=failure)
+
+
+def _is_the_reported(failure: Failure, outline: Outline) -> bool:
+    """A script that collects the environment is often too new or too old for the engine."""
+    is_own = any(re.search("(?:collect|check)_env", frame.file) for frame in failure.frames[-1:])
+    title = outline.title
+    return not (title and is_own) or "_env" in title or is_named(failure, title)
+
+
+def _reported(text: str, blocks: Sequence[OutputBlock], outline: Outline) -> Failure | None:
+    """The root cause. Of errors that do not follow from one another, the title says which."""
+    title, ends = outline.title, list(accumulate(block.text.count("\n") + 2 for block in blocks))
+    candidates = find_candidates(plain(text), ends if outline.is_written else ())
+    best = choose(candidates)
+    if best is None or not title or is_named(best, title):
+        return best
+    line = best.log_line or 0
+    for other in candidates:
+        is_apart = other.line < line or bisect_left(ends, other.line) != bisect_left(ends, line)
+        if is_apart and _stands_alone(other) and is_named(other.failure, title):
+            return choose([other])
+    return best
+
+
+def _stands_alone(candidate: PossibleCause) -> bool:
+    failure = candidate.failure
+    if failure.kind != "exception" or not failure.message or failure.exception in CLIENT_ERRORS:
+        return False
+    return not (is_effect(failure.exception, failure.message) or is_timeout(failure))
 
 
 def _agree(stated: Failure, found: Failure | None) -> bool:
@@ -81,7 +114,7 @@ def _agree(stated: Failure, found: Failure | None) -> bool:
 
 def _joined(blocks: Sequence[OutputBlock], outline: Outline) -> PastedLog:
     text = "".join(f"{block.text}\n\n" for block in blocks).removesuffix("\n")
-    failure = root_cause(text)
+    failure = _reported(text, blocks, outline)
     pasted = {outline.lines[at].text for block in blocks for at in block.places}
     remaining = (failure and failure.log_line) or 0
     for block, following in pairwise([*blocks, OutputBlock([], "")]):

@@ -21,6 +21,7 @@ from envsnap.reports.summary import SummaryFacts, reworded
 _ENDS_A_SENTENCE = r"(?:[:：。]|[^.]\.|^-+)$"
 _BUILDS = re.compile(r"git (?:clone|checkout) |(?:docker|podman) (?:buildx )?build ")
 _FORMS = {"vllm": "your current environment", "sglang": "sgl-project/sglang"}  # In issue forms.
+_TAGGED = re.compile(r"\[(?:Bug|Installation|Usage|CI Failure)\]")  # An issue's title.
 _LEAD_IN = 20  # Lines before the first that is surely output, which may be output too.
 
 
@@ -61,6 +62,18 @@ class Outline:
         ran = any(not c.in_prose or find_entry(c.argv).engine != "python" for c in self.commands)
         built = any(re.search(r"(?:docker|podman) (?:buildx )?build .*-", row) for row in self.rows)
         return self.has_facts or typed_versions or runnable or ran or built
+
+    @property
+    def is_written(self) -> bool:
+        """Whether a person put it together, so that it is more than a program's output."""
+        return _is_written(self.lines)
+
+    @property
+    def title(self) -> str:
+        """The first line of a written report, if that is no part of its body."""
+        first = next((line for line in self.lines if line.text), PastedLine(""))
+        is_body = first.fenced or shapes.is_heading(first.text) or not self.is_written
+        return "" if is_body else first.text[:300]
 
     @cached_property
     def subject(self) -> str:
@@ -112,6 +125,12 @@ def outline_of(lines: Lines) -> Outline:
     )
 
 
+def _is_written(lines: Lines) -> bool:
+    return any(line.fenced or line.text.startswith("### ") for line in lines) or any(
+        _TAGGED.match(line.text) for line in lines[:1]
+    )
+
+
 def _is_output(line: PastedLine) -> bool:
     sample = line.text[:100_000].split("\n")[:200]
     return any(map(shapes.is_output, sample)) or (line.is_bulk and TRACEBACK_HEADER in line.text)
@@ -123,7 +142,7 @@ def _is_source(lines: Lines, at: int) -> bool:
 
 
 def _chunks(lines: Lines, output: Sequence[bool], taken: set[int]) -> Iterator[OutputBlock]:
-    is_written = any(line.fenced or line.text.startswith("### ") for line in lines)
+    is_written = _is_written(lines)
 
     def is_persons(at: int) -> bool:
         text = lines[at].text
@@ -131,6 +150,8 @@ def _chunks(lines: Lines, output: Sequence[bool], taken: set[int]) -> Iterator[O
         above = [line.text for line in lines[max(at - 2, 0) : at]]
         is_apart = above[1:] == [""] and not above[0].endswith(":") and not lines[at].fenced
         is_next = is_written and is_apart and shapes.is_sentence(text)
+        if above and not lines[at].fenced and shapes.comments_on(above[-1], text):
+            return True
         return is_next or shapes.is_heading(text) or shapes.is_personal(text)
 
     def stretch(at: int) -> int | None:

@@ -7,7 +7,7 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from envsnap.failure.lines import DEAD_COLOUR, peel
@@ -20,6 +20,8 @@ _INVISIBLE = re.compile("[\0\ufeff\u200b-\u200f\u2060\u00ad\x1a]")
 _ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u3000]")
 _ENTITY = re.compile(r"&(?:quot|lt|gt|amp|apos|nbsp|#\d{1,6}|#x[\da-fA-F]{1,5});")
 _QUOTE = re.compile(r" {0,4}(?:> ?){1,8}")
+_REDIRECT = re.compile(r" *>>? ?\S+(?:\.(?:log|txt|out)|/null)\b")
+_AUTOLINK = re.compile(r"\[([^\s\[\]]{1,300})\]\((?:https?://)?\1/?\)")
 _FENCE = re.compile(r"\s{0,16}(`{3,}|~~~~?(?=\w{0,12}\s*$))[ \t]?([\w+-]{0,16}\s*$)?")
 _BLOCK_TAG = re.compile(
     r"</?(?:details|summary|p|div|li|ul|ol|h[1-6]|blockquote|body|html)"
@@ -106,8 +108,16 @@ def _rows(text: str) -> list[str]:
     if "\\[pip3\\]" in text or "\\_\\_" in text or "collect\\_env" in text:
         text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     text = re.sub(r"File “([^”\n]{1,1000})”, line", r'File "\1", line', text)  # As forums set it.
+    text = _AUTOLINK.sub(r"\1", text) if "](http" in text else text
     rows = re.sub(r"<br ?/?>\n", "\n", text).split("\n")
-    return [row[quote.end() :] if (quote := _QUOTE.match(row)) else row for row in rows]
+    return [_unquoted(row, above) for above, row in pairwise(["", *rows])]
+
+
+def _unquoted(row: str, above: str) -> str:
+    quote = _QUOTE.match(row)
+    if quote is None or (above.endswith("\\") and not _QUOTE.match(above) and _REDIRECT.match(row)):
+        return row
+    return row[quote.end() :]
 
 
 def _unlabelled(rows: list[str]) -> Iterator[str]:
@@ -171,7 +181,10 @@ def _untagged(row: str, in_fence: bool) -> Iterator[str | None]:
 
 def as_printed(rows: list[str]) -> list[str]:
     """The rows as the program printed them."""
-    return _unwrapped(list(_oldest_first(_unboxed(_unnumbered(rows)))))
+    ordered = _oldest_first(_unboxed(_unnumbered(rows)))
+    # Each code block may come from a terminal of another width.
+    blocks = groupby(ordered, lambda row: row.startswith("```"))
+    return [row for _, block in blocks for row in _unwrapped(list(block))]
 
 
 def _unnumbered(rows: list[str]) -> list[str]:
@@ -218,11 +231,15 @@ def _unwrapped(rows: list[str]) -> list[str]:
     lines: list[list[str]] = []
     for row in rows:
         pieces = lines[-1] if lines else [""]
-        if len(pieces[-1]) == width and _PRINTED.search(pieces[0]) and not _starts_a_line(row):
+        if len(pieces[-1]) == width and _is_printed(pieces[0]) and not _starts_a_line(row):
             pieces.append(row)
         else:
             lines.append([row])
     return ["".join(pieces) for pieces in lines]
+
+
+def _is_printed(row: str) -> bool:
+    return bool(_PRINTED.search(row)) or is_output(row)
 
 
 def _starts_a_line(row: str) -> bool:

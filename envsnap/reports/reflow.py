@@ -65,10 +65,12 @@ def _output(row: str) -> list[str]:
 
 def _traceback(row: str) -> list[str]:
     header = 'File "' in row and re.search(rf'{_TRACEBACK} (.{{0,80}}?)File "', row)
+    if header and (prefix := header[1].strip()):  # It stands before each line.
+        return _broken(re.escape(prefix), row)
+    # The top of a traceback may be cut off.
+    header = header or ('File "' in row and re.search(rf"{_FRAME} .{{0,2000}} {_RAISED}", row))
     if not header:
         return [row]
-    if prefix := header[1].strip():  # What stands before the first frame stands before each line.
-        return _broken(re.escape(prefix), row)
     before, rest = row[: header.start()], row[header.start() :]
     lines = [before] if before.strip() else []
     for part in _broken(rf"{_TRACEBACK}|{_FRAME}|{_CHAINS}|(?<= ){_RAISED}", rest):

@@ -4,6 +4,7 @@ import re
 
 from envsnap.failure.endings import tells_of_an_end
 from envsnap.failure.lines import peel
+from envsnap.failure.messages import split_error
 
 _HEAD = 400  # A line shows its kind near its start.
 _OUTPUT = re.compile(
@@ -46,6 +47,10 @@ _PERSON = re.compile(
     r"(?:^|[ (])(?:I|I['’](?:m|ve|d)|[Mm]y|[Tt]hanks|Thank you|[Aa]nyone|[Aa]ny (?:ideas?|help)"
     r"|works|worked|happens|cc @\w+)(?:[ ,.!?]|$)|[a-z]{2} [a-z]{2,20}\?$|[我谢请]"
 )
+_REMARK = re.compile(
+    r"(?:This|It|The same|Same|However|But|So|Also|And|Then|After|When|With|Here|Seems|Looks),? "
+    r"|[\u4e00-\u9fff]"
+)
 _PROMPT = re.compile(
     r"""\s{0,40}(?:\([\w./+ -]{1,60}\)\ ?){0,3}(?:
         \[?[\w.-]{1,40}@[\w.-]{1,64}(?:[:\ ][^$\#%]{0,200})?[$\#%](?:\ |$)
@@ -78,6 +83,12 @@ def is_personal(line: str) -> bool:
 def is_sentence(line: str) -> bool:
     """Whether the line starts as a person's sentence does, though a program's may too."""
     return bool(re.match(r"[A-Z][a-z]*,? [a-z'’]+,? |(?:[a-z'’]+,? ){3}|[\u4e00-\u9fff]", line))
+
+
+def comments_on(error: str, line: str) -> bool:
+    """Whether a line right below an error's is a remark about it, and not more of its message."""
+    said = split_error(peel(error[:_HEAD]).text.strip())
+    return bool(said and _REMARK.match(line) and not error.endswith((":", ",")))
 
 
 def after_prompt(line: str) -> str | None:

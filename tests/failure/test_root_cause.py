@@ -514,3 +514,87 @@ def test_the_reporters_next_sentence_is_no_part_of_the_interpreters_message():
 
 def test_another_servers_good_start_does_not_clear_the_first_ones_error():
     assert root_cause(READY + logged("ERROR", CAUGHT) + READY).exception == "OSError"
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        ("ValueError: no such\n  part 'q'\nOther output", "no such\npart 'q'"),
+        (
+            "ValueError: at 1:0:\ndef kernel(\nbad type\n\nOther output",
+            "at 1:0:\ndef kernel(\nbad type",
+        ),
+        ("ImportError:\nNo kernels here", "No kernels here"),
+        (
+            "ValueError: this backend cannot work with the\nchosen layout.\nanother line",
+            "this backend cannot work with the chosen layout.",
+        ),
+        (logged("ERROR", "ValueError: too big\nLower it.") + "Other output", "too big\nLower it."),
+        ("ValueError: too big\n    ^^^^\n", "too big"),
+        ("Done\n17:(Worker pid=3) OSError: full\n", "full"),
+        (
+            traceback("OSError: npu\n[ERROR] 1 (RankID:-1) ERR00100\nwhy"),
+            "npu\n1 (RankID:-1) ERR00100\nwhy",
+        ),
+        ("[2026-01-02 03:04:05 TP1] Pyspy dump for PID 5:", "SGLang's watchdog dumped the stacks"),
+        ("torch._dynamo.exc.Unsupported: no tracing", "no tracing"),
+        (
+            "  × No solution found when resolving:\n  ╰─▶ Because a needs b,\n      it fails.\n",
+            "No solution found when resolving: Because a needs b, it fails.",
+        ),
+        (
+            "thread 'a' panicked at b.rs:1:2:\nnone\nnote: x",
+            "thread 'a' panicked at b.rs:1:2: none",
+        ),
+        (traceback("KeyError: 3") + "Loaded the next plugin\n", "3"),
+        (traceback("OSError: full") + "Received sigquit from a child process.\n", "full"),
+        (traceback("OSError: full") + "![shot](https://a.example/1.png)\n", "full"),
+        (prefixed("1767225600000\t2026-01-02T03:04:05Z\t", traceback("OSError: full")), "full"),
+        ('rs/linear.py", line 9, in load\n    assert a == b\nAssertionError\n', ""),
+    ],
+)
+def test_where_a_message_ends(log, message):
+    assert root_cause(log).message == message
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("CUDA error (/src/launch.h:12): invalid argument", "invalid argument"),
+        (":0:rocdevice.cpp :9: Callback: Queue 0x1 aborting with error : HSA_BAD", "HSA_BAD"),
+        (":0:rocdevice.cpp :9: Callback: Queue 0x1 aborting with error:\nHSA_BAD", "HSA_BAD"),
+        (
+            "[rank1]:[F102 03:04:05.1 a.cu:8] Check failed: n > 0\nFatal Python error: Aborted",
+            "n > 0",
+        ),
+        ("corrupted size vs. prev_size", "corrupted size"),
+        (logged("ERROR", "KeyError: 'gone'", "(Worker pid=2) ") + logged("INFO", "idle"), "gone"),
+    ],
+)
+@pytest.mark.parametrize(
+    "effect", [WRAPPER, traceback("TimeoutError: RPC call to execute_model timed out.")], ids=[0, 1]
+)
+def test_a_workers_last_words_beat_the_wrapper_and_the_timeout(text, words, effect):
+    assert words in root_cause(f"{text}\n{effect}").message
+
+
+def test_of_wrappers_the_one_that_quotes_the_workers_error_wins():
+    quoting = "RuntimeError: Worker failed with error 'no block size', please check above\n"
+    assert "no block size" in root_cause(BEATEN["cancelled"] + quoting + WRAPPER).message
+
+
+def test_a_copy_of_a_chains_last_link_is_no_cause():
+    outer = traceback("RuntimeError: the step failed")
+    assert root_cause(outer + REAL + CAUSE + outer).exception == "ValueError"
+
+
+def test_the_hub_explains_a_status():
+    gated = traceback("GatedRepoError: 401. Access is restricted", "get", "hf_raise_for_status")
+    assert root_cause(traceback("HTTPError: 401") + CAUSE + gated).exception == "GatedRepoError"
+
+
+def test_a_stopped_server_has_not_failed_though_its_start_is_cut_or_a_finalizer_raises():
+    stop = logged("INFO", "[shutdown] API server: shutdown triggered")
+    dead = logged("ERROR", traceback("EngineDeadError: EngineCore encountered an issue.", "get"))
+    late = traceback("FileNotFoundError: [Errno 2] gone", "_run_finalizers", "_cleanup")
+    assert root_cause(ANSWERED + stop + dead + late) is None

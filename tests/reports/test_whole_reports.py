@@ -140,6 +140,8 @@ def test_facts(text, expected):
             "Start it first: python -m sglang_router.a --model a/b",
             "python -m sglang_router.a --model a/b",
         ),
+        ("```\nvllm serve a/b \\\n  > out.log 2>&1\n```", "vllm serve a/b"),
+        ("vllm serve a/b --host [0.0.0.0](http://0.0.0.0/)", "vllm serve a/b --host 0.0.0.0"),
         ("Is vllm serve --config broken\n\nI run `vllm serve a/b` here.", "vllm serve a/b"),
     ],
 )
