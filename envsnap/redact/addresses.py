@@ -24,14 +24,14 @@ _MAIL_DOMAIN = (
 _MAIL_USER = r"(?<!\\)\w(?:[\w.+-]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})*\Z"
 
 _FIRST_NUMBER = re.compile(r"(?<![\d.])\d{1,3}\Z|(?<=%[0-9A-F]{2})\d{1,3}\Z|(?<=\.\.)\d{1,3}\Z")
-_PORT_OR_MASK = re.compile(r":\d{2,5}(?!\d)|/\d\d?(?![\w.])")
+_PORT_OR_MASK = re.compile(r"\]?:\d{2,5}(?!\d)|<\d{1,5}>|/\d\d?(?![\w.])")
 _NETWORK = re.compile(
     r"(?i)(?:://|@|(?:(?<![a-z])ips?|addr\w*|host\w*|inet|peer|gateway|proxy|server|client|nodes?"
     r"|workers?|master|from|connect\w*(?: to)?|bind|ping|ssh|reach)[\"'\s:=(\[]{1,8})\Z"
 )
 _VERSION = re.compile(
     r"(?i)(?:[=<>~!]=|(?:version\w{0,8}|\bver|\bv|release|driver|kernel|firmware|build|rocm|\bhip|ccl|cann"
-    r"|(?:\b|_|lib)(?:cu(?!rl|rrent|stom)|nv|npp)[\w-]*|tensorrt\w*|opencv[\w-]*)[\"'\s:=(|/-]{1,60}"
+    r"|-smi|(?:\b|_|lib)(?:cu(?!rl|rrent|stom)|nv|npp)[\w-]*|tensorrt\w*|opencv[\w-]*)[\"'\s:=(|/-]{1,60}"
     r"|\A\W*[a-z][\w.]*(?:-[\w.]+)+ {2,}|-packages/[\w.]+-|(?<![\d.])\d+\.\d+(?:\.\d+)?-)\Z"
 )
 _AFTER_VERSION = re.compile(

@@ -10,7 +10,7 @@ from envsnap.engines.shell import Word, assignment, commands
 from envsnap.redact import values
 from envsnap.redact.labels import labelled
 from envsnap.redact.search import REFERENCE, WORD_END, SearchText, Span
-from envsnap.redact.words import is_opaque, is_stand_in, looks_random
+from envsnap.redact.words import DOCUMENTED_KEY, is_opaque, is_stand_in, looks_random
 
 
 class _Password(NamedTuple):
@@ -226,7 +226,7 @@ def _bearers(source: SearchText) -> Iterator[Span]:
         span = source.span(*found.span(1), "authorization header")
         yield from reference(span.value, span.start)
         is_prose = re.fullmatch(r"[A-Za-z][a-z-]*\.?", span.value) and len(span.value) < 20
-        if not is_prose and not is_stand_in(span.value) and span.value != "token-abc123":
+        if not is_prose and not is_stand_in(span.value) and span.value != DOCUMENTED_KEY:
             yield span
     for found in source.find(r"basic ([a-z0-9+/]{8,}={0,2})", "basic "):
         span = source.span(*found.span(1), "authorization header")

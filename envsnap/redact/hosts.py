@@ -25,7 +25,7 @@ _PUBLIC_OWNERS = word_set("""
     stackexchange reddit medium zhihu csdn csdnimg baidu twitter x discord discordapp telegram
     feishu larksuite dingtalk qq buildkite pastebin imgur unsplash picsum cocodataset kaggle dropbox
     rsyslog pyg setuptools mit-license shields aka fburl git-scm sbert cppreference ultralytics
-    ilankelman pexels pixabay staticflickr comet swanlab gutenberg
+    ilankelman pexels pixabay staticflickr comet swanlab gutenberg launchpad gitcode modelers x-k8s
     """)
 _PUBLIC_ENDINGS = word_set("com org net io ai co dev app cn sh rs gg ms to photos")
 _PUBLIC_HOSTS = re.compile(
@@ -33,7 +33,7 @@ _PUBLIC_HOSTS = re.compile(
     r"|(?:hooks|api)\.slack\.com|(?:[a-z]+\.)*googleapis\.com|(?:s3|sts)(?:[.-][\w-]+)?\.amazonaws\.com"
     r"|(?:vllm-[\w-]+|air-example-data[\w-]*)\.s3[\w.-]*\.amazonaws\.com|public\.ecr\.aws"
     r"|openaipublic\.blob\.core\.windows\.net|(?:sgl-project|vllm-project|nvidia|qwenlm)\.github\.io"
-    r"|(?:mirrors?|pypi)\.(?:[a-z]+\.){1,2}edu\.cn|mirrors\.(?:cloud\.)?(?:aliyun|tencent)\w*\.com"
+    r"|(?:mirrors?|pypi)\.(?:[a-z]+\.){1,2}edu\.cn|mirrors\.(?:cloud\.)?(?:aliyun|tencent|huawei)\w*\.com"
     r"|(?:dashscope|qianwen-res|modelscope)[\w.-]*\.aliyuncs\.com"
     r"|(?:www\.|docs\.)?(?:runpod\.io|modal\.com|anyscale\.com)"
 )
@@ -59,7 +59,8 @@ _CODE_WORDS = sys.stdlib_module_names | word_set("""
 _CODE = re.compile(r"[=(]|\b(?:import|return|module|package|attribute|in)\b|\A\s")
 _HOST = r"([a-z0-9][\w-]{0,62}(?:\.[\w-]{1,63}){0,8})"
 _NO_NAME = re.compile(
-    r"[\d.]+|0x.*|[xX.]+|root|host|(?i:\w*_(?:url|ip|host|addr|port)(?:_\w+)?|host_\w+)"
+    r"[\d.]+|0x.*|[xX.]+(?:\.\d+)?|root|host|to|ip|P2PHANDSHAKE"
+    r"|(?i:\w*_(?:url|ip|host|addr|port)(?:_\w+)?|host_\w+)"
 )
 _LABEL_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _AUTHORITY = rf":(?://|\\/\\/)(?:[^\s/\"'`<>]{{0,300}}@)?{_HOST}"
@@ -77,6 +78,7 @@ _MESSAGES = (
         r":\d+(?::\d+:\d+)?\] (?:\*\*\* process received|caught) signal",
         rf"(?i)\[{_HOST}\Z",
     ),
+    ("ucx", r":\d+ *:\w+\] +\S+ +ucx ", rf"(?i)\[{_HOST}\Z"),
     ("ip-", r"(ip-\d{1,3}-\d{1,3}-\d{1,3}-\d{1,3})", ""),
     ("resolve", rf"resolve (?:host(?:name)?:? |proxy: |(?:host(?:name)? )?['\"]){_HOST}", ""),
     (
@@ -165,9 +167,13 @@ def find_hosts(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]
 
 def host_span(start: int, name: str) -> Iterator[Span]:
     """The span of a name that is used as a host's, unless that is public or an address."""
-    is_nobodys = _NO_NAME.fullmatch(name) or is_stand_in(name)
-    if not is_nobodys and not is_public(name):
+    if not is_nobodys(name):
         yield Span(start, start + len(name), "host name", "HOST", name, reach="everywhere")
+
+
+def is_nobodys(host: str) -> bool:
+    """Whether it is a public host, or only stands in a host's place: `$POD_IP`, `x.x.x.x`."""
+    return bool(_NO_NAME.fullmatch(host)) or is_stand_in(host) or is_public(host)
 
 
 def is_public(host: str) -> bool:

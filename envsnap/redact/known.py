@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
 from envsnap.redact.search import SearchText, Span
-from envsnap.redact.words import COMMON, is_hex, is_stand_in, looks_random
+from envsnap.redact.words import COMMON, is_hex, is_placeholder_wording, is_stand_in, looks_random
 
 _WINDOW = 8  # The shortest piece that is noticed anywhere. It always holds an aligned block.
 _BLOCK = 4
@@ -69,7 +69,8 @@ class KnownSecrets:
         """Indexes the new secrets. One that is a common word goes only where it is named."""
         for value in self._pending:
             is_number = re.fullmatch(r"\d{1,5}|\d+\.[\d.]+", value)
-            if value.lower() in COMMON or value.lower() in vocabulary or is_number:
+            is_flag_name = re.search(r"(?i)api[-_]key", value) and is_placeholder_wording(value)
+            if value.lower() in COMMON or value.lower() in vocabulary or is_number or is_flag_name:
                 continue
             if len(value) < _WINDOW or re.fullmatch(r"[a-z]{1,11}", value):
                 if len(self._short) < _MOST_SHORT:

@@ -13,7 +13,9 @@ from envsnap.redact.words import is_ordinary, is_stand_in, is_wording
 # What a label's last word says that its value is. A "server" may be a program or a mode instead.
 _KINDS = {
     **dict.fromkeys(word_set("host hosts hostname hostnames nodelist nodename fqdn"), "host"),
-    **dict.fromkeys(word_set("server servers addr address endpoint proxy domain nodes"), "server"),
+    **dict.fromkeys(
+        word_set("server servers addr address endpoint proxy domain nodes pod"), "server"
+    ),
     **dict.fromkeys(word_set("user username logname login uid owner"), "user"),
     **dict.fromkeys(word_set("author authors maintainer"), "person"),
     **dict.fromkeys(word_set("account entity tenant org organization company customer"), "account"),
@@ -21,7 +23,7 @@ _KINDS = {
 }
 _ANCHORS = word_set("""
     host node fqdn server addr endpoint proxy domain user login logname uid owner author maintainer
-    account entity tenant org company customer bucket project subscription cluster profile
+    account entity tenant org company customer bucket project subscription cluster profile pod
     """)
 _VALUE = r"""(?P<quote>\\?["'])?(?P<value>[\w.@-][\w.,:@\[\]-]{1,200})"""
 _ASSIGNED = (
@@ -122,6 +124,8 @@ def _is_value(source: SearchText, found: re.Match[str], name: str) -> bool:
     if separator in (" ", WORD_END):
         is_switch = re.search(r"install|systemctl", source.before(found.start()))
         return value[0] != "-" and not (is_switch or value.isupper())
+    if source.text.startswith("command not found", found.start("value")):
+        return False
     following = source.after(found.end(), 2)
     if found["quote"]:
         return following[:1] in ("\\", "'", '"', "/", "") or _kind(name) == "person"

@@ -10,7 +10,7 @@ from envsnap.redact.commands import reference
 from envsnap.redact.search import ESCAPED_START, WORD_END, SearchText, Span
 from envsnap.redact.secret_names import SCHEME, Certainty, SecretName, holds_secret, secret_name
 from envsnap.redact.values import Value
-from envsnap.redact.words import COMMON, is_opaque, is_stand_in, looks_random
+from envsnap.redact.words import COMMON, DOCUMENTED_KEY, is_opaque, is_stand_in, looks_random
 
 _ANCHORS = (
     *("token(?!s|iz)", "key", "secret", "pass", "pw", "psw", "auth", "cred", "cookie"),
@@ -175,7 +175,7 @@ def _is_credible(
     if not value.quoted and (is_in_list or re.fullmatch(_CLASS_NAME, text)):
         return False
     if is_flag and is_sure:  # A server has this key, however short or well known it is.
-        return holds_secret(meaning, text) or text == "token-abc123" or text.lower() in COMMON
+        return holds_secret(meaning, text) or text == DOCUMENTED_KEY or text.lower() in COMMON
     # Prose, a table, or a line of .netrc.
     if not is_flag and (separator in ("", "is", WORD_END) or _CELL.fullmatch(separator)):
         has_digit = len(text) >= 6 and re.search(r"[A-Za-z]", text) and re.search(r"\d", text)
@@ -203,6 +203,10 @@ def _is_code_or_prose(source: SearchText, found: re.Match[str], name: str, value
     separator, text = found["separator"], value.text
     if (name.isupper() and separator == "=") or source.text.startswith(WORD_END, value.end):
         return False
+    if separator == " = " and re.fullmatch(
+        r"[A-Za-z_][\w.]*\(", text
+    ):  # A call that goes on below.
+        return True
     following = source.after(value.end, 2)
     if _EXPRESSION.fullmatch(text + following[:1].strip(",)}] \r")) and not is_opaque(text):
         return True

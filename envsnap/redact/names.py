@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from envsnap.redact.hosts import is_public, owner_of
+from envsnap.redact.hosts import is_nobodys, owner_of
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import spellings
 from envsnap.redact.placeholders import OWN_USER, PREFIX
@@ -63,7 +63,7 @@ class KnownNames:
         """Adds a name, and for a host also its first label and the organisation in its domain."""
         if not name or PREFIX in name or name.lower() in NOBODY or re.fullmatch(r"\d{1,8}", name):
             return
-        if type == "HOST" and (is_public(name) or _NO_HOST_NAME.fullmatch(name)):
+        if type == "HOST" and (is_nobodys(name) or _NO_HOST_NAME.fullmatch(name)):
             return
         is_wider = reach == "everywhere" and (type, name) in self._names
         if is_wider or ((type, name) not in self._names and len(self._names) < _MOST_NAMES):

@@ -12,7 +12,13 @@ from envsnap.redact.words import UUID, is_mixed_random, is_opaque, is_ordinary
 _RUN = r"[a-z0-9]{20,512}[\w+/-]{0,4096}={0,2}"
 _RANDOM = rf"(?<![a-z0-9])(?:{UUID}|[a-z0-9]{{20,59}})(?![a-z0-9])[\w+/-]{{0,40}}={{0,2}}"
 _MENTIONS = (
-    *("token(?!s|iz|_id)", "keys?(?![a-z])", "secret(?<!ted_secret)", "passw", "credential"),
+    *(
+        "token(?<!xet-read-token)(?!s|iz|_id)",
+        "keys?(?![a-z])",
+        "secret(?<!ted_secret)",
+        "passw",
+        "credential",
+    ),
     *("auth(?!or\\b)", "login", "signature", "salt", "licen"),
 )
 # A hash or an id looks like any key of one case, so such a key must follow its mention at once.
@@ -21,6 +27,7 @@ _AT_ONCE = re.compile(
     r"(?:\W{1,3}(?:is|was|now|set|to|of|with|using|value|used|loaded|(?:for|from|in) [\w.-]+)){0,3}"
     r"[^\w\n]{1,6}(?:[a-z]{2,8}[_-])?\Z|\b(?:key|token|secret|password)[a-z ,']*: \Z"
 )
+_REQUEST_ID = re.compile(r"(?:\brid|req(?:uest)?[_ -]?id)\W{1,4}[\w-]*\Z")
 _HOLDER = re.compile(r"(?:keys|secrets?|cred(?:ential)?s?)\W{1,4}[{\[(][^}\])]*\Z")
 _PASSWORD_LIKE = re.compile(
     r"(?<![\w/.@-])([A-Z][a-z]{3,20})(?:[@#!_]?\d{3,8}[!@#$%]?|\d{1,2}[!@#$%])(?![\w/@-]|\.\w)"
@@ -67,7 +74,7 @@ def find_nearby(source: SearchText) -> Iterator[Span]:
                     context = source.lower[found.start() : start]
                 is_introduced = held or _AT_ONCE.search(before)
                 is_key = bool(is_introduced) and not _OTHER_USE.search(context) and is_opaque(word)
-            if is_key:
+            if is_key and not _REQUEST_ID.search(before):
                 yield from _secret(source, start, end)
                 yield from _alike_after(source, start, end)
     for found in source.find(rf"value: [\"']?({_RUN})[\"']?\s+name: (\w+)", "value: name:"):

@@ -54,6 +54,7 @@ _OF_A_SERVER = re.compile(
 )
 _IS_REASON = re.compile(
     r"error|exception|failed|not found|not supported|unsupported|fatal|unavailable|timed out"
+    r"|\A\w+ object\Z"  # Jinja's name for a type.
 )
 _REJECTED_STRUCTURE = (
     r"""loc\\?["']: [^\n]{0,400}?input\\?["']: ([\[{][^\n\x1f]*?)"""

@@ -53,7 +53,7 @@ class Redactor:
 
     @property
     def secret_kinds(self) -> tuple[str, ...]:
-        """The kinds of secrets that were removed so far. Personal details are not among them."""
+        """The kinds of the secrets removed so far, less examples and personal details."""
         return tuple(sorted(self._scrubber.secret_kinds))
 
     @property
@@ -154,6 +154,8 @@ class Redactor:
             f"(?:(-[^={WORD_END}]*)(?:=|{WORD_END}))?([^{WORD_END}]*)", batch.source.text
         ):
             flag = word[1] or flag
+            if flag.endswith("token") and re.fullmatch(r"\d{1,5}", word[2]):  # A count of tokens.
+                continue
             if word[2] in secrets and word[2] in flag_secrets((flag, word[2]), invocation.engine):
                 batch.spans.append(batch.source.span(*word.span(2), _ARGUMENT))
         return batch

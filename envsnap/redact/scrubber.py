@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from envsnap.redact.addresses import find_addresses, find_mail_addresses, pinned_versions
 from envsnap.redact.batch import TextBatch
 from envsnap.redact.commands import basic_password, find_assigned, find_in_commands
+from envsnap.redact.exposure import is_exposed
 from envsnap.redact.hosts import find_hosts, owner_of
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import KnownSecrets, spellings
@@ -22,8 +24,6 @@ from envsnap.redact.tokens import find_private_keys, tokens_in
 from envsnap.redact.urls import find_in_urls
 from envsnap.redact.users import find_users
 
-# Removed like any key, but nobody need revoke it.
-_EXAMPLE = re.compile(r"(?i)(?:(?:sk|my|test|fake|demo|example|api|key|token)[-_]?){1,6}")
 _CHOSEN = "chosen text"
 
 
@@ -112,7 +112,7 @@ class Scrubber:
             batch.spans += (*self.names.find(source), *find_addresses(source, self.versions))
         if source.style == "output" and not self._keep_prompts:
             batch.spans += find_prompts(source)
-        return batch.rewritten(self._write)
+        return batch.rewritten(partial(self._write, source))
 
     def take_counts(self) -> Counter[str]:
         """How many different values of each kind were removed since the last call."""
@@ -127,11 +127,11 @@ class Scrubber:
                     self.not_found.pop(text, None)
                     yield Span(*found.span(), _CHOSEN, "TEXT", text)
 
-    def _write(self, span: Span) -> str:
+    def _write(self, source: SearchText, span: Span) -> str:
         span = self.names.canonical(span)
         value = span.kind if span.kind == "private key" else span.value  # One key, many lines.
         self._removed.setdefault((span.type, value), span.kind)
-        if span.type == SECRET and not _EXAMPLE.fullmatch(span.value):
+        if span.type == SECRET and span.kind not in self.secret_kinds and is_exposed(source, span):
             self.secret_kinds.add(span.kind)
         if "{}" not in span.form:
             return span.form

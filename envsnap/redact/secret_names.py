@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envsnap.engines.names import is_secret_name, name_words, word_set
 from envsnap.redact.placeholders import PREFIX
-from envsnap.redact.words import COMMON, is_opaque, is_stand_in, looks_random
+from envsnap.redact.words import COMMON, DOCUMENTED_KEY, is_opaque, is_stand_in, looks_random
 
 SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey|api-key|digest|negotiate)(?: +|%20)")
 
@@ -108,7 +108,7 @@ def secret_name(name: str) -> SecretName | None:
 
 def holds_secret(name: SecretName, value: str) -> bool:
     """Whether this value, given under such a name, is a secret."""
-    if is_stand_in(value) or value == "token-abc123":  # The example in vLLM's documentation.
+    if is_stand_in(value) or value == DOCUMENTED_KEY:
         return False
     if _PLACE.match(value) and not looks_random(value):
         return False
@@ -121,6 +121,8 @@ def holds_secret(name: SecretName, value: str) -> bool:
     if len(value) < 8 or re.search(r"[\s<>|\[\]{}]|;\w+=|\A-?\d*\.?\d+(?:e-?\d\d)?\Z", value):
         return False
     if is_opaque(value):
+        if re.search(r"@\d+@\d+@", value):  # A KV store's key: a model, two ranks and a hash.
+            return False
         return "/" not in value or looks_random(value)
     if _TECHNICAL.match(value) or "/" in value or not value.isascii():
         return False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator
 
 from envsnap.engines.names import word_set
-from envsnap.redact.hosts import host_span
+from envsnap.redact.hosts import host_span, is_public
 from envsnap.redact.placeholders import BOUND_USER, PREFIX
 from envsnap.redact.search import Reach, SearchText, Span
 from envsnap.redact.words import is_ordinary, is_stand_in, is_wording
@@ -28,7 +28,7 @@ _GROUP = re.compile(
 _SHARED = r"/(?:[a-z]?scratch\d*|u\d?|people|personal|(?:run/)?media|var/mail|work\d?/\d{4,})(?=/)"
 _DISKS = (
     r"/(?:data|mnt|work|nfs|nas|raid|lustre|gpfs|ceph|fsx|ssd|storage|share|project|(?:var/)?tmp"
-    r"|dev/shm)s?\d*(?=/)"
+    r"|dev/shm|[a-z]{2,5}fs|nvme(?:\dn)?)s?\d*(?=/)"
 )
 _BETWEEN = re.compile(
     r".{1,2}|\d+|(?:gpfs|lustre|beegfs|ceph|nfs|nas|efs|fsx|ssd|hdd|nvme|disk|raid|vol|pool|project"
@@ -41,9 +41,12 @@ _IN_HOME = (
     r"|(?:mini|ana)conda\d?|miniforge3|mambaforge|micromamba)(?![\w.-])"
 )
 _OWN_FOLDER = re.compile(
-    r"/(?:(?:hf_)?models?|checkpoints?|ckpts?|codes?|projects?|workspace|work|envs?|\.?venvs?"
-    r"|datasets?|repos?|experiments?|vllm|sglang|ray|hf|huggingface|cache|triton)(?![\w.-])"
+    r"/(?:(?:[a-z]+_)?(?:models?|weights)|checkpoints?|ckpts?|codes?|projects?|workspace|work|envs?"
+    r"|\.?venvs?|datasets?|repos?|experiments?|vllm|sglang|ray|hf|huggingface|cache|triton)"
+    r"(?![\w.-])"
 )
+# On a shared machine, each person keeps a checkout in a folder of their own, wherever that is.
+_CHECKOUT = r"/(?:(?:vllm|sglang)(?:-[\w.-]+)?|workspaces?|repos|repositories|conda)/"
 # A word to look for, and a pattern whose first group is a user and whose second an account.
 _MENTIONS = (
     ("torchinductor_", rf"torchinductor_(?!cache|[a-z_]*=)(?<![a-z_-]torchinductor_){_NAME}"),
@@ -56,7 +59,8 @@ _MENTIONS = (
     ("%2fhome", rf"%2fhome%2f{_NAME}"),
     ("~", r"~(?<![^\s\"'=:]~)([a-z][\w.-]{1,31})/"),
     ("wandb:", rf"wandb: currently logged in as: {_NAME}(?: \(([\w.-]{{2,64}})\))?"),
-    ("logged in", rf"logged in (?:to [\w. ]{{1,24}}? )?(?:as|account):? (?:user:? )?['\"]?{_NAME}"),
+    ("logged in", rf"logged in (?:to [\w. ]{{1,24}}? )?(?:as|account(?! and )):? (?:user:? )?"
+                  rf"['\"]?{_NAME}"),
     ("welcome", rf"welcome(?: back)?, {_NAME}!"),
     ("host as", rf"host \S+ as {_NAME}(?! \w)"),
     ("signed in", rf"signed in as:? ['\"]?{_NAME}"),
@@ -93,6 +97,7 @@ def find_users(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]
     """User names that the text itself gives away, and the hosts that stand beside them."""
     yield from _in_homes(source, vocabulary)
     yield from _in_shared_folders(source, vocabulary)
+    yield from _above_checkouts(source, vocabulary)
     yield from _at_hosts(source)
     yield from _in_other_prompts(source)
     for needle, pattern in _MENTIONS:
@@ -139,8 +144,13 @@ def _segments(source: SearchText, start: int) -> list[re.Match[str]]:
     return found
 
 
+def _path_before(source: SearchText, position: int) -> str:
+    """The part of a path or a URL that precedes `position`. A list of paths is taken apart."""
+    return re.split(r"[\s\"'\x1f]|[:,;](?=/(?!/)|\Z)", source.before(position, 200))[-1]
+
+
 def _is_software_or_url(source: SearchText, start: int) -> bool:
-    path = re.split(r"[\s\"'\x1f]", source.before(start, 200))[-1]
+    path = _path_before(source, start)
     return "-packages/" in path or bool(re.search(r"https?://", path))
 
 
@@ -158,6 +168,8 @@ def _in_homes(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]:
             is_route = not source.after(first.end(), 2).startswith(("/", "\\/"))
             if needle == "/user" and (is_route or is_ordinary(first[1], vocabulary)):
                 continue
+            if needle == "/home" and re.fullmatch(r"\d{6,}", first[1]):  # A student's number.
+                yield from _user(source, first.span(1), "paths")
             is_group = bool(_GROUP.fullmatch(first[1]))
             is_nested = source.before(found.start(), 1).isalnum()
             second = rest[0] if rest and not is_ordinary(rest[0][1], vocabulary) else None
@@ -176,7 +188,13 @@ def _in_homes(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]:
 def _is_login(folder: str, vocabulary: Container[str]) -> bool:
     """Whether a folder whose place only hints at a user may be named after one."""
     is_shaped = _LOGIN.fullmatch(folder) and not _BETWEEN.fullmatch(folder)
-    return bool(is_shaped) and not is_wording(folder, vocabulary)
+    return bool(is_shaped) and not is_wording(folder, vocabulary) and not _is_compound(folder)
+
+
+def _is_compound(folder: str) -> bool:
+    """Two ordinary words run together, or one and a version: `clusterstorage`, `deepseekv3`."""
+    halves = (f"{folder[:cut]} {folder[cut:]}" for cut in range(4, len(folder) - 3))
+    return any(map(is_ordinary, (*halves, re.sub(r"(?<=.{4})[vr]\d\Z", "", folder))))
 
 
 def _in_shared_folders(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]:
@@ -195,6 +213,16 @@ def _in_shared_folders(source: SearchText, vocabulary: Container[str]) -> Iterat
     for found in source.find_in_words(_IN_HOME):
         folder, _, owner = source.before(found.start(), 40).rpartition("/")
         if folder[-1:].isalnum() and _is_login(owner, vocabulary):
+            yield from _user(source, (found.start() - len(owner), found.start()), "paths")
+
+
+def _above_checkouts(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]:
+    for found in source.find_in_words(_CHECKOUT):
+        path = _path_before(source, found.start())
+        folder, _, owner = path.rpartition("/")
+        is_absolute = re.search(r"(?:\A|[=(\[]|-[IL])/\w", folder)
+        is_elsewhere = re.search(r"(?i)/(?:home|users?|usr|envs)\b|-packages/|://", folder + "/")
+        if is_absolute and not (is_elsewhere or is_public(owner)) and _is_login(owner, vocabulary):
             yield from _user(source, (found.start() - len(owner), found.start()), "paths")
 
 

@@ -33,7 +33,7 @@ COMMON = word_set("""
     deployment release stable latest reader writer readonly prefill decode leader primary replica
     instance machine database db sql platform office team account company org bucket domain group
     staff students online network attention ec ml ai hpc aws gcp azure uvicorn nginx grafana
-    prometheus jaeger otel collector etcd daemon sudo appuser mnt
+    prometheus jaeger otel collector etcd daemon sudo appuser mnt mcp
     """)
 # What people call a folder that is not named after anyone.
 FOLDERS = word_set("""
@@ -62,7 +62,7 @@ _PLACEHOLDER_MARKS = word_set("""
 _PLACEHOLDER_WORDS = _PLACEHOLDER_MARKS | word_set("""
     a an the my me own with goes is real actual needed required used for api key apikey keys token
     secret password pass access auth read write hf hub hugging face huggingface openai wandb github
-    aws azure vllm sk local test id account db
+    aws azure vllm sglang sk tk proj local test id account db set nan
     """)
 _MASK = re.compile(
     r"(?:[A-Za-z]{2,8}[-_]){0,2}(?:[*xX•.#_-]{3,}|\*+|…)|sk-|hf_|([A-Za-z])\1{2,}|\W{1,2}"
@@ -74,6 +74,7 @@ _REFERENCE = re.compile(
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _CAPITALISED = re.compile(r"(?=[A-Z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Z][a-z]{2,}")
 _HEX = re.compile(r"[0-9a-f-]+")
+DOCUMENTED_KEY = "token-abc123"  # The example in vLLM's documentation.
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -83,8 +84,13 @@ def is_stand_in(value: str) -> bool:
         return True
     if _MASK.fullmatch(value) or _REFERENCE.fullmatch(value):
         return True
+    return is_placeholder_wording(value) and not _PLACEHOLDER_MARKS.isdisjoint(name_words(value))
+
+
+def is_placeholder_wording(value: str) -> bool:
+    """Whether it has only words with which people describe a secret: `my-api-key`."""
     words = name_words(value) if len(value) < 60 and value.isascii() else []
-    return _PLACEHOLDER_WORDS.issuperset(words) and not _PLACEHOLDER_MARKS.isdisjoint(words)
+    return bool(words) and _PLACEHOLDER_WORDS.issuperset(words)
 
 
 def is_ordinary(name: str, vocabulary: Container[str] = ()) -> bool:

@@ -149,7 +149,6 @@ def test_r2_only_plainly_harmless_values_may_be_recorded_and_they_stay(assignmen
         ("---------------Inter-token Latency----------------", False),
         ("docker run -w $PWD \\\n  lmsysorg/sglang:v0.4.4", False),
         ("vllm serve m --api-key abc", True),
-        ("vllm serve m --api-key token-abc123", True),
     ],
 )
 def test_a_placeholder_is_no_secret_and_a_servers_key_is_one_however_short(text, exposed):

@@ -1,0 +1,54 @@
+"""Which removed secrets somebody must revoke. An example is removed too, but alarms nobody."""
+
+import re
+
+from envsnap.redact.search import SearchText, Span
+from envsnap.redact.words import DOCUMENTED_KEY, is_opaque, is_placeholder_wording
+
+_EXAMPLE = r"(?i)(?:(?:sk|my|test|fake|demo|example|api|key|token|secret|password)[-_]?){1,6}"
+_VARIABLE_NAME = r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)"
+_MASKED_PART = r"\*{3}|(?i:x{4})|\.{3}|…|<[\w -]+>"
+_COUNTING = "01234567890 abcdefghijklmnopqrstuvwxyz"
+# Postman's id of a request, and the code that opens a download which the reporter offers.
+_NO_CREDENTIAL = r"(?i)(?:postman-token|提取码)\W+\Z"
+# A download link that a service signed for a short while.
+_EXPIRING_LINK = r"(?i)[?&;](?:(?:x-\w+-)?expires|ske)=|githubusercontent\.com/\S{1,200}\?jwt="
+
+
+def is_exposed(source: SearchText, span: Span) -> bool:
+    """Whether this secret, where it stands, may be a real key, token or password."""
+    value = span.value
+    if span.kind == "private key":
+        return True
+    if value == DOCUMENTED_KEY or re.fullmatch(f"{_EXAMPLE}|{_VARIABLE_NAME}", value):
+        return False
+    is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
+    if is_masked and not is_opaque(value):
+        return False
+    if re.search(_NO_CREDENTIAL, source.before(span.start)) or _is_in_expiring_link(source, span):
+        return False
+    if "password" in span.kind or not _is_made_up(value):  # People do choose 123456.
+        return True
+    return _is_a_servers(source, span)
+
+
+def _is_a_servers(source: SearchText, span: Span) -> bool:
+    """Whether it follows its flag, or stands among the arguments that a server logged."""
+    name = re.search(r"(--[\w-]*|api_)key\W+\Z", source.before(span.start))
+    if not name:
+        return False
+    return name[1] != "api_" or bool(re.search("args[:=]", source.before(span.start, 8000)))
+
+
+def _is_made_up(value: str) -> bool:
+    """As one fills in a key that a client demands and no server checks: `sk-1234`, `tk-none`."""
+    parts = re.findall(r"[^\W\d_]+|\d+", value.lower())
+    return all(
+        part in _COUNTING or len(set(part)) == 1 or is_placeholder_wording(part) for part in parts
+    )
+
+
+def _is_in_expiring_link(source: SearchText, span: Span) -> bool:
+    head = re.split(r"[\s\x1f\"']", source.before(span.start, 4000))[-1]
+    rest = re.split(r"[\s\x1f\"']", source.after(span.start, 4000))[0]
+    return "?" in head and bool(re.search(_EXPIRING_LINK, head + rest))
