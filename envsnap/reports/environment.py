@@ -19,6 +19,7 @@ _SECTIONS |= {"Environment Variables": "", "ENV Variables": ""}
 _TITLE = re.compile(r"[\w /]{1,30} (?:Info|Environment)$|uv is set$")
 _OTHER_PART = re.compile(r"(?:(?:NIC )?Legend|NPU|CANN):|Hypervisor vendor:|[a-z_]{1,30}=\S*$")
 _LSCPU_LINES = 60  # A terminal wraps its long lines into some that have no label.
+_FEWEST_FIELDS = 4
 _MAX_LINE = 8192
 
 
@@ -94,6 +95,8 @@ def main_environment(blocks: Sequence[EnvironmentBlock]) -> EnvironmentBlock:
         typed.gpus |= block.gpus
         typed.versions |= block.versions
     main = next((block for block in blocks if block.is_printed), typed)
+    if len(main.fields) < _FEWEST_FIELDS:  # The rest of it was trimmed until it looked typed.
+        main.fields, main.versions = typed.fields | main.fields, typed.versions | main.versions
     main.elsewhere = typed.fields
     return main
 

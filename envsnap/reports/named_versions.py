@@ -37,7 +37,7 @@ _AFTER_NO_NAME = (
 _OWNERS = (
     r"vllm[-_](?!openai)\w+|(?:sgl|sglang)[-_](?:kernel|router)|vllm|sglang|flash[-_]?(?:infer|attn)"
     r"|xformers|torch\w+|xgrammar|outlines|peft|trl|verl|deepspeed|bitsandbytes|lmcache|tokenizers"
-    r"|hub|fastapi|autoawq|tensors|mooncake|nixl|dynamo|diffusers|compressor"
+    r"|hub|fastapi|autoawq|tensors|mooncake|nixl|dynamo|diffusers|compressor|aiter"
 )
 _NEAR = 64  # Characters between a name and a version that is taken for its own everywhere.
 _CHANGE = r"(?i)(?:up|down|de)grad|updat|went|mov|switch|bump|migrat|regress|升级"

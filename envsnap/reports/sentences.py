@@ -12,7 +12,10 @@ from typing import NamedTuple
 _NOT = r"(?:\bnot|n['’]t|\bnever|\bno|\bcannot|\bstopped)\b"
 _TROUBLE = r"fail|\w*error|\w*exception|crash|hang(?:s|ing)?\b|bug|break|broke|oom|issue|problem"
 _FAULTY = r"regress|wrong|incorrect|slow|worse|bad\b|corrupt|garb[al]|gibberish|stuck|abnormal"
-_CURE = r"fix(?:e[sd])?\b|(?:re)?solve[sd]?\b|workaround|disappear|(?:goes|went) away|is gone"
+_CURE = (
+    r"fixed\b(?! at)|fix(?:es)? (?:it|th)|(?:re)?solve[sd]?\b|workaround|disappear|eliminat|recover"
+    r"|(?:goes|went) away|is gone"
+)
 _FINE = (
     r"(?:work(?:s|ed|ing| well| fine)|fine|ok(?:ay)?|good|normally|passes)\b(?!.?tun| dir)|succe"
     r"|(?:is|was|are|runs?) (?:stable|normal)|^normal"
@@ -35,6 +38,8 @@ _ASIDE = re.compile(r"(?i)\b(?:also|too|since|as well|related|e\.g|such as|for e
 _COMPARED = re.compile(r"(?i)compared|than |相比")
 _SETTING = re.compile(r"\b([A-Z][A-Z\d]{1,20}_[A-Z\d_]{1,80})=[\"']?([\w,:.+-]{0,80}\w)")
 _SETS = re.compile(r"(?i)\b(?:with|without|when|if|set|setting|using|under|export)\b")
+# It was only tried, or is set to see more of the failure.
+_INCIDENTAL = re.compile(rf"\btr(?:y|ied)\b|help|even |DEBUG|LAUNCH_BLOCKING|LOG(?:GING)?_|{_CURE}")
 _UNSET = re.compile(r"(?i)(?:\bwithout|\bunless|(?:\bnot|n['’]t) (?:set|use|export))[\w `]{0,20}$")
 
 
@@ -95,7 +100,6 @@ def needed_variables(prose: Sequence[str]) -> dict[str, str]:
         for setting in _SETTING.finditer(clause.text):
             before = clause.text[: setting.start()]
             is_needed = clause.works is bool(_UNSET.search(before[-60:]))
-            was_tried = re.search(rf"\btr(?:y|ied)\b|help|{_CURE}", clause.text)
-            if is_needed and _SETS.search(before) and not was_tried:
+            if is_needed and _SETS.search(before) and not _INCIDENTAL.search(clause.text):
                 found.setdefault(setting[1], setting[2])
     return found

@@ -179,3 +179,12 @@ def test_what_only_looks_like_a_list_is_none():
 @pytest.mark.parametrize(("chosen", "visible"), [("", ()), ("1,7,0", (1,)), ("GPU-12ab", None)])
 def test_visible_gpus_follow_cudas_rules(chosen, visible):
     assert machine_of(FLAT.replace("=1,0", f"={chosen}")).gpu.visible == visible
+
+
+def test_an_environment_that_was_trimmed_until_it_looks_typed_is_still_read():
+    text = (
+        "PyTorch: 2.9.1\nsglang: 0.5.6\ntriton: 3.5.1\nHypervisor vendor: KVM\nulimit soft: 1024\n"
+    )
+    snapshot = read_report([text]).snapshot
+    assert (snapshot.engine.version, snapshot.machine.torch.version) == ("0.5.6", "2.9.1")
+    assert snapshot.machine.package("triton")

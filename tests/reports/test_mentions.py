@@ -46,6 +46,7 @@ def snapshot_of(text):
         ("I use ~~vllm 0.8.5~~ vllm 0.9.1.", "0.9.1", ""),
         ("The image is vllm-ascend:v0.9.1rc1, and it fails with 0.9.1rc1.", None, ""),
         ("I built sgl_kernel at version 0.3.14.\n\nWith 0.3.14 it fails.", None, ""),
+        ("The security fixes of v0.9.1", "0.9.1", ""),
         ("It worked on 0.8.5.", None, "0.8.5"),
         ("We have vllm 0.8.5 and vllm 0.9.1 here.", None, ""),
         ("I installed vllm>=0.8.5, with autogen 0.4.6 and vllm-ascend 0.7.3.", None, ""),
@@ -183,3 +184,16 @@ def test_gpus_that_are_named_are_never_taken_for_all(text, names):
 )
 def test_the_model(text, model):
     assert snapshot_of(text).engine.model == model
+
+
+@pytest.mark.parametrize(
+    ("text", "is_needed"),
+    [
+        ("It crashes with VLLM_USE_V1=1.", True),
+        ("It crashes even with VLLM_USE_V1=1.", False),
+        ("Setting VLLM_USE_V1=1 eliminates the crash.", False),
+        ("With CUDA_LAUNCH_BLOCKING=1 it fails in the sampler.", False),
+    ],
+)
+def test_a_variable_is_kept_only_if_the_failure_needs_it(text, is_needed):
+    assert bool(snapshot_of(text).command.env) == is_needed
