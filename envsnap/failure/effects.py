@@ -40,7 +40,10 @@ CLIENT_ERRORS = (
     "TransferEncodingError",
 )
 _QUOTED_CAUSE = re.compile(r"Worker failed with error \\?'([^'\n]+|'.+)")
-_TIMED_OUT = re.compile(r"RPC call to \w+ timed out|Timed out (?:after \d+ seconds )?waiting")
+_TIMED_OUT = re.compile(
+    r"RPC call to \w+ timed out|Timed out (?:after \d+ seconds )?waiting"
+    r"|Did not receive response from front-end"
+)
 _KERNEL_FAULT = re.compile(
     r"illegal memory access|device-side assert|unspecified launch failure|misaligned address"
     r"|illegal instruction was encountered|launch timed out|Memory access fault by GPU"

@@ -20,6 +20,7 @@ SIGNS = (
     *("Error", "error: ", "Exception: ", "atchdog timeout (", "attempting to bind"),
     *("Killed", "oom-kill", "oom_kill", "code: -", "exit code -", "code 13", "Gracefully stopping"),
     "] Check failed",
+    "memory pressure",
 )
 # Of lines that count only if nothing better follows, and so only near a log's end.
 ENDING_SIGNS = (
@@ -46,6 +47,7 @@ _STALLED = re.compile(r"(?:\w{1,40} w|W)atchdog timeout \((?!.*soft=True)")
 _KILLED = re.compile(rf"{JOB}[Kk]illed\b|(?:zsh: k|K)illed(?:: 9| {{2,}}\S.*)?$")
 _OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of memory: Killed process|Detected \d+ oom.kill event|result 'oom-kill'"
+    r"|\) killed due to memory pressure"
     r"|^(?:Reason: +|reason: )OOMKilled|\"OOMKilled\": true|\d/\d +OOMKilled"
 )
 _CAUGHT_SIGNAL = re.compile(

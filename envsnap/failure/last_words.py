@@ -45,6 +45,9 @@ _FORMS = (
     ("corrupted ", r"(corrupted (?:size vs|double-linked|top size).*)", "SIGABRT", Rank.NOTICE),
     ("symbol lookup error", r"\S{1,300}: (symbol lookup error: .*)", None, Rank.NOTICE),
     ("while loading shared", r"\S{1,300}: (error while loading shared lib.*)", None, Rank.NOTICE),
+    ("libgomp: ", r"(libgomp: (?:Thread creation failed|Out of memory).*)", None, Rank.NOTICE),
+    ("OMP: Error", r"(OMP: Error #.*)", "SIGABRT", Rank.NOTICE),
+    ("mkl-service", r"Error: (mkl-service .* is incompatible .*)", None, Rank.NOTICE),
     ("Failed: Cuda error", r"(Failed: Cuda error .*)", None, Rank.NOTICE),
     # The kernels of FlashAttention and NVSHMEM print this, and exit.
     ("CUDA error (", r"(CUDA error \(\S{1,300}:\d+\): .*)", None, Rank.NOTICE),

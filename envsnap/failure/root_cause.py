@@ -13,7 +13,7 @@ from envsnap.failure.endings import ENDING_SIGNS, SIGNS, Endings
 from envsnap.failure.hangs import logged_hang
 from envsnap.failure.lines import LogLine, learn_prefixes, plain, unwrap
 from envsnap.failure.pytest_report import FailedTest, failed_test
-from envsnap.failure.ranking import PossibleCause, Rank, choose, weigh
+from envsnap.failure.ranking import PossibleCause, Rank, choose
 from envsnap.failure.scanning import (
     CRASH_SIGNS,
     ENDING,
@@ -22,6 +22,7 @@ from envsnap.failure.scanning import (
     lines_containing,
 )
 from envsnap.failure.tracebacks import Tracebacks
+from envsnap.failure.weighing import weigh
 from envsnap.model.failure import Failure
 
 _SIGNS = (TRACEBACK_HEADER, '", line ', "fatal", *CRASH_SIGNS, *SIGNS, *ENGINE_DIED)

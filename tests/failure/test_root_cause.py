@@ -598,3 +598,47 @@ def test_a_stopped_server_has_not_failed_though_its_start_is_cut_or_a_finalizer_
     dead = logged("ERROR", traceback("EngineDeadError: EngineCore encountered an issue.", "get"))
     late = traceback("FileNotFoundError: [Errno 2] gone", "_run_finalizers", "_cleanup")
     assert root_cause(ANSWERED + stop + dead + late) is None
+
+
+CORE = "(Core pid=4) "
+FATAL = logged(
+    "ERROR", "EngineCore failed to start.\n" + traceback("ValueError: real", "run"), CORE
+)
+DIED = logged("ERROR", "Engine core proc Core died unexpectedly, shutting down client.")
+STOP = logged("INFO", "[shutdown] API server: shutdown triggered")
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (logged("ERROR", CAUGHT, CORE) + logged("INFO", "Loaded", CORE) + FATAL, "real"),
+        (
+            logged("ERROR", CAUGHT, "(Worker pid=5) ") + logged("INFO", "Loaded", CORE) + FATAL,
+            "no plugin",
+        ),
+        (
+            logged("ERROR", CAUGHT, CORE) + logged("INFO", "Shutting down", CORE) + FATAL,
+            "no plugin",
+        ),
+        (READY + logged("ERROR", CAUGHT) + ANSWERED * 2 + DIED, "died unexpectedly"),
+        (
+            "terminate called after throwing an instance of 'a::IoException'\n"
+            "  what():  Connection closed by peer\nFatal Python error: Aborted\n" + FATAL,
+            "real",
+        ),
+        ("libgomp: Thread creation failed: no resources\n" + WRAPPER, "libgomp"),
+        ("(raylet) 2 Workers (tasks / actors) killed due to memory pressure\n" + WRAPPER, "memory"),
+        (READY + STOP + logged("INFO", "vLLM API server version 0.9.0") + WRAPPER, "Engine core"),
+        (DIED, "died unexpectedly"),
+    ],
+    ids=range(9),
+)
+def test_the_error_that_ended_the_engine_is_told_from_those_around_it(log, words):
+    assert words in root_cause(log).message
+
+
+def test_what_a_program_says_as_it_ends_normally_is_no_failure():
+    assert root_cause("Processed prompts: 100%|##| 4/4 [00:01<00:00]\n" + DIED) is None
+    assert (
+        root_cause(READY + STOP + traceback("OSError: closed", "_bootstrap_inner", "poll")) is None
+    )
