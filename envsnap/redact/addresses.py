@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.search import SearchText, Span
 
@@ -23,20 +24,18 @@ _MAIL_DOMAIN = (
 
 _MAIL_USER = r"(?<!\\)\w(?:[\w.+-]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2})*\Z"
 
-_FIRST_NUMBER = re.compile(r"(?<![\d.])\d{1,3}\Z|(?<=%[0-9A-F]{2})\d{1,3}\Z|(?<=\.\.)\d{1,3}\Z")
-_PORT_OR_MASK = re.compile(r"\]?:\d{2,5}(?!\d)|<\d{1,5}>|/\d\d?(?![\w.])")
-_NETWORK = re.compile(
+_FIRST_NUMBER = lazy(r"(?<![\d.])\d{1,3}\Z|(?<=%[0-9A-F]{2})\d{1,3}\Z|(?<=\.\.)\d{1,3}\Z")
+_PORT_OR_MASK = lazy(r"\]?:\d{2,5}(?!\d)|<\d{1,5}>|/\d\d?(?![\w.])")
+_NETWORK = lazy(
     r"(?i)(?:://|@|(?:(?<![a-z])ips?|addr\w*|host\w*|inet|peer|gateway|proxy|server|client|nodes?"
     r"|workers?|master|from|connect\w*(?: to)?|bind|ping|ssh|reach)[\"'\s:=(\[]{1,8})\Z"
 )
-_VERSION = re.compile(
+_VERSION = lazy(
     r"(?i)(?:[=<>~!]=|(?:version\w{0,8}|\bver|\bv|release|driver|kernel|firmware|build|rocm|\bhip|ccl|cann"
     r"|-smi|(?:\b|_|lib)(?:cu(?!rl|rrent|stom)|nv|npp)[\w-]*|tensorrt\w*|opencv[\w-]*)[\"'\s:=(|/-]{1,60}"
     r"|\A\W*[a-z][\w.]*(?:-[\w.]+)+ {2,}|-packages/[\w.]+-|(?<![\d.])\d+\.\d+(?:\.\d+)?-)\Z"
 )
-_AFTER_VERSION = re.compile(
-    r"\+\w|-(?!\d{1,3}\.\d{1,3}\.\d)\w|\.(?:dist-info|post|dev|tar|rc)|[a-z]"
-)
+_AFTER_VERSION = lazy(r"\+\w|-(?!\d{1,3}\.\d{1,3}\.\d)\w|\.(?:dist-info|post|dev|tar|rc)|[a-z]")
 _CARD = (
     r"{0}(?<=(?<![\w.-])[2-6]\d{{3}}{0})"
     r"(\d{{4}}{0}\d{{4}}{0}\d{{4}}|\d{{6}}{0}\d{{5}})(?![\w-]|[ .]\d)"
@@ -63,7 +62,7 @@ _LABELLED_NUMBER = (
     r"(?:[ _-]?(?:number|num|no))?(?: is)?\W{1,6}?"
     r"((?:\+|[a-z]{2})?\(?\d(?:[ ()-]{0,2}\d){6,30})(?![\w.]\w)"
 )
-_IN_CHINESE = re.compile(r"(?:电话|手机号?|身份证号?|卡号)码?[是为:： ]{0,3}(\d[\d -]{6,22}[\dXx])")
+_IN_CHINESE = lazy(r"(?:电话|手机号?|身份证号?|卡号)码?[是为:： ]{0,3}(\d[\d -]{6,22}[\dXx])")
 
 
 def find_addresses(source: SearchText, versions: set[str]) -> Iterator[Span]:

@@ -1,16 +1,16 @@
 """Many strings, searched as one text and rewritten one by one."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envsnap.redact.literals import PythonText
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PLACEHOLDER, PREFIX
 from envsnap.redact.search import WORD_END, SearchText, Span, Style, colour_codes
 
 # Links and window titles, which hide text from whoever previews the log.
-_HIDDEN_TEXT = re.compile(r"\x1b[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
-_LINE = re.compile(r"[^\s\\](?:[^\r\n\\]|\\(?![\r\n]))*")  # Less a backslash that continues it.
+_HIDDEN_TEXT = lazy(r"\x1b[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)")
+_LINE = lazy(r"[^\s\\](?:[^\r\n\\]|\\(?![\r\n]))*")  # Less a backslash that continues it.
 
 
 class TextBatch:

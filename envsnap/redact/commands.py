@@ -9,6 +9,7 @@ from typing import NamedTuple
 from envsnap.engines.shell import Word, assignment, commands
 from envsnap.redact import values
 from envsnap.redact.labels import labelled
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import REFERENCE, WORD_END, SearchText, Span
 from envsnap.redact.words import DOCUMENTED_KEY, is_opaque, is_stand_in, looks_random
 
@@ -43,11 +44,11 @@ _PROGRAMS = {
 }
 _LOGIN_OPTIONS = {"-u": "user", "-U": "user", "-l": "user", "-h": "host"}
 _VARIANTS = r"(?:dump|admin|import|restore|export|sh|search|add|modify|whoami|_[ps]ub|64|a|r)?"
-_READS_PASSWORD = re.compile(
+_READS_PASSWORD = lazy(
     r"\bsudo\b.* (?:-[a-zA-Z]*S|--stdin)|passw|passphrase|--with-token|\b(?:login|kinit|su)\b"
 )
-_TOKEN_FILE = re.compile(r"\s*>>?\s*\S*(?:token|secret|passw|key|\.pgpass)")
-_QUOTED_WORD = re.compile(r"""[\s,]{0,80}(["'])(.{0,500}?)\1""")
+_TOKEN_FILE = lazy(r"\s*>>?\s*\S*(?:token|secret|passw|key|\.pgpass)")
+_QUOTED_WORD = lazy(r"""[\s,]{0,80}(["'])(.{0,500}?)\1""")
 _LONGEST_COMMAND = 1000
 
 _GAP = r"(?:[ \x1f]{1,8}|[\"'],? *(?=[\"']))"  # In a shell line, in argv, or in a list of words.
@@ -65,10 +66,10 @@ _BEFORE_PASSWORD = (
     ("requirepass", r"requirepass[ \x1f](?![a-z]+ )"),
     ("auth", r"auth(?:=\(|\()[\"'][^\"'\n]{0,64}[\"'], ?(?=[\"'])"),
 )
-_IN_CHINESE = re.compile(r"(?:密码|密钥|令牌|口令|提取码)[是为]? ?[:：=]? ?([!-~]{4,500})")
+_IN_CHINESE = lazy(r"(?:密码|密钥|令牌|口令|提取码)[是为]? ?[:：=]? ?([!-~]{4,500})")
 _BEFORE_HOST = r"(?<![^\s\"'=])[\w.-]{1,64}:([^\s\"'@/]{3,128})\Z"
 _BEFORE_ORACLE = r"(?:sqlplus (?:-\w )?|thin:|[\"'])\w{1,30}/([^\s\"'@/]{4,64})\Z"
-_VARIABLE = re.compile(r"\$?\{(\w+)\}|\$([A-Za-z_]\w*)")
+_VARIABLE = lazy(r"\$?\{(\w+)\}|\$([A-Za-z_]\w*)")
 
 
 def find_in_commands(source: SearchText) -> Iterator[Span]:

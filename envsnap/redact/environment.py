@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from envsnap.engines.names import is_secret_name, name_words, word_set
 from envsnap.engines.variables import is_recorded, looks_secret
+from envsnap.redact.patterns import lazy
 from envsnap.redact.secret_names import PASSWORD, Certainty, holds_secret, secret_name
 from envsnap.redact.words import is_hex, looks_random
 
@@ -28,7 +29,7 @@ _ABOUT_SOMEONE = word_set("""
 _ABOUT_SOFTWARE = word_set("model backend dtype test mode method parser kernel gpu device layer")
 _NUMBER = r"[+-]?\d{1,6}(?:\.\d{1,6})?(?:e[+-]?\d{1,2})?|\d{1,2}(?:,\d{1,2}){1,15}"
 _SHORT_WORD = r"[a-z]{1,14}(?:\d{1,2}[a-z]{0,2}){0,2}(?:[_-][a-z]{0,10}(?:\d{1,2}[a-z]?){0,2}){0,2}"
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy(
     r"""(?m)^[ \t]*(?:export[ \t]+)?["']?([\w.-]+)["']?[ \t]*[=:][ \t]*"""
     r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\r\n]*))"""
 )

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Container, Iterator
 
 from envsnap.engines.names import word_set
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import ESCAPED_START, SearchText, Span
 from envsnap.redact.words import UUID, is_ordinary, is_stand_in, is_wording
 
@@ -28,7 +29,7 @@ _PUBLIC_OWNERS = word_set("""
     ilankelman pexels pixabay staticflickr comet swanlab gutenberg launchpad gitcode modelers x-k8s
     """)
 _PUBLIC_ENDINGS = word_set("com org net io ai co dev app cn sh rs gg ms to photos")
-_PUBLIC_HOSTS = re.compile(
+_PUBLIC_HOSTS = lazy(
     r"localhost(?:\.localdomain)?|(?:www\.)?example\.(?:com|org|net|invalid)|host\.\w+\.internal"
     r"|(?:hooks|api)\.slack\.com|(?:[a-z]+\.)*googleapis\.com|(?:s3|sts)(?:[.-][\w-]+)?\.amazonaws\.com"
     r"|(?:vllm-[\w-]+|air-example-data[\w-]*)\.s3[\w.-]*\.amazonaws\.com|public\.ecr\.aws"
@@ -50,15 +51,15 @@ _OTHER_ENDINGS = (
     "org|net|io|ai|dev|app|cloud|tech|xyz|live|site|space|internal|local|cluster|co|uk|de|fr|jp|kr"
     "|ru|ca|au|ch|nl|se|fi|eu|us|br|sg|hk|tw|il|cz|dk|nz|it|es|be|ie|vn"
 )
-_ENDING = re.compile(rf"\.(?:({_SURE_ENDINGS})|{_OTHER_ENDINGS})(?![\w(-]|\.\w|\[)")
+_ENDING = lazy(rf"\.(?:({_SURE_ENDINGS})|{_OTHER_ENDINGS})(?![\w(-]|\.\w|\[)")
 _CODE_WORDS = sys.stdlib_module_names | word_set("""
     self cls args opt opts cfg config conf ctx request torch np scipy tensorflow tf ray vllm sglang
     torchvision torchaudio skimage transformers pandas os model module layer ff obj params settings
     options state
     """)
-_CODE = re.compile(r"[=(]|\b(?:import|return|module|package|attribute|in)\b|\A\s")
+_CODE = lazy(r"[=(]|\b(?:import|return|module|package|attribute|in)\b|\A\s")
 _HOST = r"([a-z0-9][\w-]{0,62}(?:\.[\w-]{1,63}){0,8})"
-_NO_NAME = re.compile(
+_NO_NAME = lazy(
     r"[\d.]+|0x.*|[xX.]+(?:\.\d+)?|root|host|to|ip|P2PHANDSHAKE"
     r"|(?i:\w*_(?:url|ip|host|addr|port)(?:_\w+)?|host_\w+)"
 )

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from envsnap.engines.names import name_words, word_set
 from envsnap.redact.hosts import host_span, is_domain
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import WORD_END, SearchText, Span
 from envsnap.redact.words import is_ordinary, is_stand_in, is_wording
 
@@ -32,10 +33,8 @@ _ASSIGNED = (
 ) + _VALUE
 _AFTER_FLAG = r"""--[a-z][\w-]{2,40}(?P<end>)["']?(?P<separator>[ \x1f]|, ?(?=["']))""" + _VALUE
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
-_HOST = re.compile(
-    r"(?<![^,\s@])(?:tcp:|\*?\.)?([A-Za-z0-9][A-Za-z0-9.-]*[A-Za-z0-9-])(?![^,:\s\[])"
-)
-_FULL_NAME = re.compile(r"[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]*\.?){1,3}|[a-z][\w.-]+\Z")
+_HOST = lazy(r"(?<![^,\s@])(?:tcp:|\*?\.)?([A-Za-z0-9][A-Za-z0-9.-]*[A-Za-z0-9-])(?![^,:\s\[])")
+_FULL_NAME = lazy(r"[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]*\.?){1,3}|[a-z][\w.-]+\Z")
 # Short options of schedulers and the like: a word to look for, the pattern, and the long name.
 _OPTIONS = (
     ("user.name", r"""config [^\n]{0,20}user\.name ["']([^"'\n]{3,64})""", "author"),

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import Span
 
 _LEXEME = re.compile(
@@ -18,9 +19,9 @@ _LEXEME = re.compile(
     r'|"([^"\\\n]*(?:\\(?:\r\n|.)[^"\\\n]*)*)"?',
     re.DOTALL,
 )
-_FORMATTED = re.compile(r"(?i)(?<!\w)r?[ft]r?\Z")
-_FIELD = re.compile(r"\{\{|\}\}|\\N\{|(\{[^{}]*(?:\{[^{}]*\}[^{}]*){0,8}\})")
-_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|N\{[\w -]{1,60}\}|\W)")
+_FORMATTED = lazy(r"(?i)(?<!\w)r?[ft]r?\Z")
+_FIELD = lazy(r"\{\{|\}\}|\\N\{|(\{[^{}]*(?:\{[^{}]*\}[^{}]*){0,8}\})")
+_ESCAPE = lazy(r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|N\{[\w -]{1,60}\}|\W)")
 
 
 class Stretch(NamedTuple):

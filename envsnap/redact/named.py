@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from envsnap.engines.names import name_words, word_set
 from envsnap.redact import values
 from envsnap.redact.commands import reference
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import ESCAPED_START, WORD_END, SearchText, Span
 from envsnap.redact.secret_names import SCHEME, Certainty, SecretName, holds_secret, secret_name
 from envsnap.redact.values import Value
@@ -29,11 +30,11 @@ _AFTER_NAME = (
 )
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _FIRST_WORDS = ("api ", "access ", "secret ", "private ", "license ", "hf ", "auth ")
-_NEXT_WORD = re.compile(rf"[ \t]+(?![-\\#])|{WORD_END}(?!-)|,\s*(?=[\"'](?!-))")
-_DEFAULT = re.compile(r"""["']?\$\{\w+:?[-=]["']?([^}"'\n]{1,500})["']?\}""")
-_PLAIN_WORD = re.compile(r"(?!bearer|basic|token \S{16})[a-z]{1,15}\s")
-_CELL = re.compile(r"[|?]|\.{4,}")
-_EXPRESSION = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Za-z_][\w.]*(?:[(\[]|\)\.).*")
+_NEXT_WORD = lazy(rf"[ \t]+(?![-\\#])|{WORD_END}(?!-)|,\s*(?=[\"'](?!-))")
+_DEFAULT = lazy(r"""["']?\$\{\w+:?[-=]["']?([^}"'\n]{1,500})["']?\}""")
+_PLAIN_WORD = lazy(r"(?!bearer|basic|token \S{16})[a-z]{1,15}\s")
+_CELL = lazy(r"[|?]|\.{4,}")
+_EXPRESSION = lazy(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|[A-Za-z_][\w.]*(?:[(\[]|\)\.).*")
 _CLASS_NAME = r"_?(?:[A-Z][a-z]+){1,8}Token(?:[A-Z][a-z]+){0,3}"
 _AFTER_FLAG = word_set("""
     and are argument but can flag for has if in instead must not of option or parameter requires

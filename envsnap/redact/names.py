@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from envsnap.redact.hosts import is_nobodys, owner_of
 from envsnap.redact.identity import Identity
 from envsnap.redact.known import spellings
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import OWN_USER, PREFIX
 from envsnap.redact.search import Reach, SearchText, Span
 from envsnap.redact.users import NOBODY
@@ -21,21 +22,21 @@ from envsnap.redact.words import COMMON, FOLDERS, is_ordinary, is_wording
 _KINDS = {"USER": "user name", "HOST": "host name"}
 _MOST_NAMES = 300  # Each costs a pass over the text. Others go only where they were found.
 _PYTHON_WORDS = sys.stdlib_module_names | set(dir(builtins))
-_MODEL_OR_GPU = re.compile(
+_MODEL_OR_GPU = lazy(
     r"(?:llama|qwen|gemma|phi|gpt|glm|mistral|deepseek|rtx|mi\d\d|[ahlvbt]\d\d)[\w.-]*"
 )
-_NO_HOST_NAME = re.compile(r"[\d.]+|.*[:/].*|lo|(?:eth|ib|bond|en[ops])\d\w*")
+_NO_HOST_NAME = lazy(r"[\d.]+|.*[:/].*|lo|(?:eth|ib|bond|en[ops])\d\w*")
 _USED_AS = {
-    "USER": re.compile(r"(?i)(?:\b(?:user|username|logname)[\"']? ?[:=] ?[\"']?|uid=\d+\()\Z"),
-    "HOST": re.compile(r"(?i)(?:(?:host|hostname|addr)[\"']? *[:=\x1f] *[\"']?|://|\w@)\Z"),
+    "USER": lazy(r"(?i)(?:\b(?:user|username|logname)[\"']? ?[:=] ?[\"']?|uid=\d+\()\Z"),
+    "HOST": lazy(r"(?i)(?:(?:host|hostname|addr)[\"']? *[:=\x1f] *[\"']?|://|\w@)\Z"),
 }
-_USED_BEFORE = {"USER": re.compile(r"@[\w.-]+[: ][~/]"), "HOST": re.compile(r":\d+:\d+ \[")}
-_DOMAIN = re.compile(
+_USED_BEFORE = {"USER": lazy(r"@[\w.-]+[: ][~/]"), "HOST": lazy(r":\d+:\d+ \[")}
+_DOMAIN = lazy(
     r"(?:\.[a-z0-9-]{1,63}){0,6}\.(?:com|net|org|edu|gov|io|ai|cloud|internal|local|lan|corp"
     r"|cluster|localdomain|[a-z]{2}(?<!py|sh|so|pt|md|gz|cu|cc|js|db))(?![\w-])"
 )
-_IS_FOLDER = re.compile(r"[\w\\]/[A-Za-z]+(?![\w.-])")
-_SOFTWARE = re.compile(
+_IS_FOLDER = lazy(r"[\w\\]/[A-Za-z]+(?![\w.-])")
+_SOFTWARE = lazy(
     r"(?:(?:site|dist)-packages/[\w./-]*|lib/python[\d.]+/[\w./-]*|(?<![\w-])--[\w-]*)\Z"
 )
 

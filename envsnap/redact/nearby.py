@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator
 from functools import cache
 
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.search import ESCAPED_START, WORD_END, SearchText, Span
 from envsnap.redact.words import UUID, is_mixed_random, is_opaque, is_ordinary
@@ -22,32 +23,32 @@ _MENTIONS = (
     *("auth(?!or\\b)", "login", "signature", "salt", "licen"),
 )
 # A hash or an id looks like any key of one case, so such a key must follow its mention at once.
-_AT_ONCE = re.compile(
+_AT_ONCE = lazy(
     r"(?:\b|_)(?:(?:api)?key|token|secret|password|credentials?|licen[sc]e|authenticat\w+|login)"
     r"(?:\W{1,3}(?:is|was|now|set|to|of|with|using|value|used|loaded|(?:for|from|in) [\w.-]+)){0,3}"
     r"[^\w\n]{1,6}(?:[a-z]{2,8}[_-])?\Z|\b(?:key|token|secret|password)[a-z ,']*: \Z"
 )
-_REQUEST_ID = re.compile(r"(?:\brid|req(?:uest)?[_ -]?id)\W{1,4}[\w-]*\Z")
-_HOLDER = re.compile(r"(?:keys|secrets?|cred(?:ential)?s?)\W{1,4}[{\[(][^}\])]*\Z")
-_PASSWORD_LIKE = re.compile(
+_REQUEST_ID = lazy(r"(?:\brid|req(?:uest)?[_ -]?id)\W{1,4}[\w-]*\Z")
+_HOLDER = lazy(r"(?:keys|secrets?|cred(?:ential)?s?)\W{1,4}[{\[(][^}\])]*\Z")
+_PASSWORD_LIKE = lazy(
     r"(?<![\w/.@-])([A-Z][a-z]{3,20})(?:[@#!_]?\d{3,8}[!@#$%]?|\d{1,2}[!@#$%])(?![\w/@-]|\.\w)"
 )
-_OTHER_USE = re.compile(
+_OTHER_USE = lazy(
     r"(?<!/\.)cache|hash|sha\d|md5|digest|checksum|commit|revision|request(?!s\.)|graph|block|chunk|store|public"
     r"|fingerprint|(?<![a-z])ids?(?![a-z])"
 )
-_DATA = re.compile(
+_DATA = lazy(
     _OTHER_USE.pattern + r"|sha|uuid|nonce|seed|b64|base64|image|audio|data|prompt|(?<!write_)text"
     r"|content|needle|expected|kernel|symbol|://[^\s\"']*\Z|[a-z0-9+/]{60}"
 )
 # What a hash or an id may be called or used for, besides.
-_HASH_USE = re.compile(
+_HASH_USE = lazy(
     _OTHER_USE.pattern + r"|sha|uuid|guid|git |checkout|snapshot|wheel|version|assert|trace|hex"
     r"|fixed|broke|regress|baseline|bisect|nightly|pinned|ckpt|checkpoint"
     r"|(?<![a-z])(?:rev|ref|tag|good|bad|base|head|old|new|run|job|req|rid|etag|name|model)s?(?![a-z])"
 )
-_CREDENTIAL = re.compile(r"cookie|secret|passw|token\b|api_?key")
-_WHOLE_VALUE = re.compile(r"(?:(\w+)[\"']?(?: ?=|:) ?[\"']?|[\"'])\Z")
+_CREDENTIAL = lazy(r"cookie|secret|passw|token\b|api_?key")
+_WHOLE_VALUE = lazy(r"(?:(\w+)[\"']?(?: ?=|:) ?[\"']?|[\"'])\Z")
 _OTHER_WORDS = ("/", "_Z", "call_", "toolu_", "msg_", "resp_", "req_", "file-", "ssh-", "AAAA")
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "_+/-"
 _REACH = 48

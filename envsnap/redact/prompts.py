@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from envsnap.redact import values
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PROMPT
 from envsnap.redact.search import SearchText, Span
 
@@ -24,35 +25,31 @@ _TEXTS = (
     ("query", r"request|\bmodel\W"),
 )
 _TOKEN_IDS = rf"_ids{_IS}(?:array\('\w', |tensor\()?[\[(]+(-?\d[\d,\s.()\[\]-]*(?<=[\d.]))"
-_NAMES_TOKENS = re.compile(r"(?:token|input|output|prompt)\Z")
-_NAMES_SETTING = re.compile(r"(?:stop|eos|bos|pad|bad_words|allowed|special|start|end)_token\Z")
+_NAMES_TOKENS = lazy(r"(?:token|input|output|prompt)\Z")
+_NAMES_SETTING = lazy(r"(?:stop|eos|bos|pad|bad_words|allowed|special|start|end)_token\Z")
 _BODIES = ("json body: ", "request body: ", "response_body=")
 _LINE_REACH = 400
 _COMPLAINTS = (
     *("error", "exception", "fail", "invalid", "malformed", "could not", "couldn't", "cannot"),
     *("unable", "unexpected", "warning", "message="),
 )
-_COLON = re.compile(r": +(?=\S)| (?=['\"`])")
+_COLON = lazy(r": +(?=\S)| (?=['\"`])")
 # In a complaint, all that follows one of these and a colon is the model's or a user's.
-_QUOTES_REST = re.compile(
+_QUOTES_REST = lazy(
     r"(?:(?:model|llm|json|raw|generated|assistant|tool|function)[ _](?:output|response|text|calls?"
     r"|arguments|content)|(?:from|in) (?:the )?(?:response|output|completion)"
     r"|pars\w+ (?:the )?(?:response|output)|json part|completion"
     r"|user (?:input|message|query)|message header|(?:delta|current)_text)(?: was| is)?\Z"
 )
 # And after these, a string or a structure.
-_QUOTES_VALUE = re.compile(
+_QUOTES_VALUE = lazy(
     r"(?:prompt|response|output|text|content|messages|query|question|input|arguments|json|body"
     r"|payload|conversation|request|(?:extract|pars)[\w ]{1,24} from)(?: was| is)?\Z"
 )
-_NO_NUMBER = re.compile(
-    r"(?:to float|base 10): ['\"](?:[a-z]+,? ){3}"
-)  # An answer, read as a score.
-_OF_A_CHAT = re.compile(r"""<tool_call>|<think>|["'](?:arguments|parameters|role|prompt)\\?["']:""")
-_OF_A_SERVER = re.compile(
-    r"""["'](?:error|detail|code|loc)\\?["']:|\A\W*(?:traceback|\w+error\b)"""
-)
-_IS_REASON = re.compile(
+_NO_NUMBER = lazy(r"(?:to float|base 10): ['\"](?:[a-z]+,? ){3}")  # An answer, read as a score.
+_OF_A_CHAT = lazy(r"""<tool_call>|<think>|["'](?:arguments|parameters|role|prompt)\\?["']:""")
+_OF_A_SERVER = lazy(r"""["'](?:error|detail|code|loc)\\?["']:|\A\W*(?:traceback|\w+error\b)""")
+_IS_REASON = lazy(
     r"error|exception|failed|not found|not supported|unsupported|fatal|unavailable|timed out"
     r"|\A\w+ object\Z"  # Jinja's name for a type.
 )
@@ -61,7 +58,7 @@ _REJECTED_STRUCTURE = (
     r"""(?=\}, \{\W+type\W+\w+\W+loc|, \W+(?:ctx|url)\W+(?:\{|https://errors)|(?:\}\])?(?:[\n\x1f]|$))"""
 )
 _PARSED_LINE = r'file "<unknown>", line \d+\r?\n(?:[^\n]{0,120}?\.py:\d+\])? {4,}([^\r\n]+)'
-_GOES_ON = re.compile(r"""\n(?:[^\n]{0,120}?\.py:\d+\] )?[ \t]*((?:["'{\[\]}]|</)[^\n\x1f]*)""")
+_GOES_ON = lazy(r"""\n(?:[^\n]{0,120}?\.py:\d+\] )?[ \t]*((?:["'{\[\]}]|</)[^\n\x1f]*)""")
 
 
 def find_prompts(source: SearchText) -> Iterator[Span]:

@@ -6,10 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from envsnap.engines.names import is_secret_name, name_words, word_set
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.words import COMMON, DOCUMENTED_KEY, is_opaque, is_stand_in, looks_random
 
-SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey|api-key|digest|negotiate)(?: +|%20)")
+SCHEME = lazy(r"(?i)(?:bearer|basic|token|apikey|api-key|digest|negotiate)(?: +|%20)")
 
 _PASSWORDS = word_set("password passwords passwd passphrase passcode pass pwd pw psw pswd pword")
 _SECRETS = ("secret", "apikey", "accesskey", "secretkey", "authtoken", "apitoken", "accesstoken")
@@ -36,11 +37,11 @@ _MODELS_TOKENS = word_set("""
     eos bos pad unk sep cls mask stop start end image video audio special think per first next last
     max min new sampled output input generated draft target current prev yes no
     """)
-_TECHNICAL = re.compile(r"(?i)(?:b?float|u?int|oauth|base|sha|utf|layer|llama|qwen|[hr]s)[\d_-]")
-_PLACE = re.compile(r"(?:~|\.{1,2})?/[\w.-]+/|[a-z]{2,9}://|[\w./-]+\.(?:json|txt|pem|ya?ml|key)\Z")
-_NAME_OF_A_SECRET = re.compile(r"[A-Z]+(?:_[A-Z]+)+|(?i:(?:x-)?api-key|authorization|cookie)")
-_SPECIAL_TOKEN = re.compile(r"\W*<.*>\W*|\[/?\w+\]")
-_SENTENCE = re.compile(r"(?:[^\W_][\w'’,.!?:()-]* ){2,}[\w'’,.!?:() -]+")
+_TECHNICAL = lazy(r"(?i)(?:b?float|u?int|oauth|base|sha|utf|layer|llama|qwen|[hr]s)[\d_-]")
+_PLACE = lazy(r"(?:~|\.{1,2})?/[\w.-]+/|[a-z]{2,9}://|[\w./-]+\.(?:json|txt|pem|ya?ml|key)\Z")
+_NAME_OF_A_SECRET = lazy(r"[A-Z]+(?:_[A-Z]+)+|(?i:(?:x-)?api-key|authorization|cookie)")
+_SPECIAL_TOKEN = lazy(r"\W*<.*>\W*|\[/?\w+\]")
+_SENTENCE = lazy(r"(?:[^\W_][\w'’,.!?:()-]* ){2,}[\w'’,.!?:() -]+")
 
 
 class Certainty(IntEnum):

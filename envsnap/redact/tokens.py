@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import SearchText, Span
 from envsnap.redact.words import UUID, is_mixed_random, is_stand_in, looks_random
 
@@ -35,11 +36,9 @@ _OWN_PREFIXES = (
     *("gsk_", "xai-", "r8_", "rpa_", "tgp_v1_", "fw_", "tvly-", "hvs.", "tskey-"),
 )
 
-_KEY_MARK = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9+/]{20,}={0,2}")
-_LAST_KEY_LINE = re.compile(
-    r"(?:\\n|(?<![\w\\+/]))([A-Za-z0-9+/]{1,19}={0,2})(?=\\[rn]|\r?\n| ?-----)"
-)
+_KEY_MARK = lazy(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_LINE = lazy(r"(?<!\\)[A-Za-z0-9+/]{20,}={0,2}")
+_LAST_KEY_LINE = lazy(r"(?:\\n|(?<![\w\\+/]))([A-Za-z0-9+/]{1,19}={0,2})(?=\\[rn]|\r?\n| ?-----)")
 _KEY_BYTES = 16_384
 _LINE_GAP = 200  # Room for a log's prefix, or the headers of an encrypted key.
 

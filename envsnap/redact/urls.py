@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from envsnap.engines.names import is_secret_name
 from envsnap.redact.commands import reference
 from envsnap.redact.hosts import is_public
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PREFIX
 from envsnap.redact.search import SearchText, Span
 from envsnap.redact.words import is_opaque, is_ordinary, is_stand_in, looks_random
@@ -14,21 +15,21 @@ from envsnap.redact.words import is_opaque, is_ordinary, is_stand_in, looks_rand
 _URL = r":(?://|\\/\\/)([^\s\"`<>]+)"
 _ENCODED_USER_INFO = r"%3a%2f%2f((?:[\w.~+-]|%(?!2f|40)){1,512})%40"
 # People do write passwords with an unescaped "@", "/", "?" or "#".
-_USER_INFO = re.compile(
+_USER_INFO = lazy(
     r"([\w.%+-]*:[^@/,]*@\w*/[^@,]*(?=@[\w-]+\.[a-z])"
     r"|[^/?#,']*"
     r"|[\w.%+-]*:(?!\d+(?:[/?#,']|$))[^@,]*"
     r")@(?!sha256:)(?=[\w\[{$])"
 )
-_QUERY_VALUE = re.compile(r"(?:[?&;]|\\u0026)([\w.%\[\]-]{1,80})=((?:[^&#'\\]|\\/)+)")
+_QUERY_VALUE = lazy(r"(?:[?&;]|\\u0026)([\w.%\[\]-]{1,80})=((?:[^&#'\\]|\\/)+)")
 _SIGNATURES = ("sig", "signature", "key", "code", "jwt", "pwd", "pass", "pw", "pin", "ak", "sk")
 # A request's target, as an access log or an error message gives it, without its host.
 _TARGET = r"\?(?=[\w.%\[\]-]{1,80}=)([^\s\"`<>]{1,8000})"
-_SETTING = re.compile(r"(?:api-version|sslmode|charset|format|raw|stream|timeout)=[\w.-]{1,24}")
-_HOST_AND_PATH = re.compile(r"(?:[^/]*@)?([\w.-]+)(?::\d+)?(/[^?#']*)")
-_WEBHOOK = re.compile(r"hook|/bot\d|/ping|-ping\.|ntfy|\.send\b|/push|/notify|/trigger")
-_SHARE = re.compile(r"/(?:d|s|u|f|scl|share[sd]?|folders|invite|join|drive)/|sharepoint")
-_NEXT_URL = re.compile(r"[,;'](?=[a-z+]{2,12}://)")
+_SETTING = lazy(r"(?:api-version|sslmode|charset|format|raw|stream|timeout)=[\w.-]{1,24}")
+_HOST_AND_PATH = lazy(r"(?:[^/]*@)?([\w.-]+)(?::\d+)?(/[^?#']*)")
+_WEBHOOK = lazy(r"hook|/bot\d|/ping|-ping\.|ntfy|\.send\b|/push|/notify|/trigger")
+_SHARE = lazy(r"/(?:d|s|u|f|scl|share[sd]?|folders|invite|join|drive)/|sharepoint")
+_NEXT_URL = lazy(r"[,;'](?=[a-z+]{2,12}://)")
 
 
 def find_in_urls(source: SearchText) -> Iterator[Span]:

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 from envsnap.engines.names import word_set
 from envsnap.redact.hosts import host_span, is_public
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import BOUND_USER, PREFIX
 from envsnap.redact.search import Reach, SearchText, Span
 from envsnap.redact.words import is_ordinary, is_stand_in, is_wording
@@ -16,12 +17,10 @@ _HOMES = (
     ("/home", r"/home(?:\d{1,2}|s|dirs?)?(?=\\?/)"),
     ("/user", r"/user(?<!/home/user)s?(?=\\?/)"),
 )
-_SEGMENT = re.compile(rf"\\?/{_NAME}")
-_FILE_ENDING = re.compile(
-    r"\.(?:py|sh|txt|log|jsonl?|ya?ml|html?|md|js|csv|so|bin|pt|toml|cfg|ini)\Z"
-)
-_MODEL_OR_DATA = re.compile(r"[_-](?:[\d.]+[bB]|V\d)(?![a-z\d])")
-_GROUP = re.compile(
+_SEGMENT = lazy(rf"\\?/{_NAME}")
+_FILE_ENDING = lazy(r"\.(?:py|sh|txt|log|jsonl?|ya?ml|html?|md|js|csv|so|bin|pt|toml|cfg|ini)\Z")
+_MODEL_OR_DATA = lazy(r"[_-](?:[\d.]+[bB]|V\d)(?![a-z\d])")
+_GROUP = lazy(
     r".|\d+|.*(?:users|staff|students|faculty|labs?|groups?|grp|dept|guests)\d*|(?:grp|group)[\d_-].*"
 )
 # Folders that hold a folder for each user, and the disks and projects that may lie between.
@@ -30,17 +29,17 @@ _DISKS = (
     r"/(?:data|mnt|work|nfs|nas|raid|lustre|gpfs|ceph|fsx|ssd|storage|share|project|(?:var/)?tmp"
     r"|dev/shm|[a-z]{2,5}fs|nvme(?:\dn)?)s?\d*(?=/)"
 )
-_BETWEEN = re.compile(
+_BETWEEN = lazy(
     r".{1,2}|\d+|(?:gpfs|lustre|beegfs|ceph|nfs|nas|efs|fsx|ssd|hdd|nvme|disk|raid|vol|pool|project"
     r"|data|share|local|work|scratch|storage|user|md|sd|vd)(?:[a-z]{0,2}\d*|[_\d-].*)|.*fs\d*"
 )
-_LOGIN = re.compile(r"(?!tmp)[a-z][a-z.]{2,24}\d{0,8}")
+_LOGIN = lazy(r"(?!tmp)[a-z][a-z.]{2,24}\d{0,8}")
 # What lies directly in a home, and what people keep in a folder of their own.
 _IN_HOME = (
     r"/(?:\.(?:cache|local|conda|pyenv|ssh|triton|virtualenvs|vscode-server)"
     r"|(?:mini|ana)conda\d?|miniforge3|mambaforge|micromamba)(?![\w.-])"
 )
-_OWN_FOLDER = re.compile(
+_OWN_FOLDER = lazy(
     r"/(?:(?:[a-z]+_)?(?:models?|weights)|checkpoints?|ckpts?|codes?|projects?|workspace|work|envs?"
     r"|\.?venvs?|datasets?|repos?|experiments?|vllm|sglang|ray|hf|huggingface|cache|triton)"
     r"(?![\w.-])"
@@ -75,13 +74,13 @@ _MENTIONS = (
     ("whoami", r"whoami\r?\n(?:user: +)?([\w.-]{3,32})\r?\n(?:orgs: +([\w.-]{2,64}))?"),
 )  # fmt: skip
 # Before a prompt may stand an environment's name, a time and any decoration.
-_BEFORE_PROMPT = re.compile(r".*(?:\x1f|[=>\]] )|\([\w./ -]+\)|I have no ")
-_PROMPT_REST = re.compile(
+_BEFORE_PROMPT = lazy(r".*(?:\x1f|[=>\]] )|\([\w./ -]+\)|I have no ")
+_PROMPT_REST = lazy(
     r"(?:[:\])]|\s{1,3}|\)-\[)\W{0,4}(?:MINGW\d+ |MSYS )?"
     r"(?:[~/]|(?:\S+ ){0,3}?\S*?[$#%>❯➜λ»](?:\s|\Z))|[$#%>] | \S+ git:\("
 )
-_REMOTE_REST = re.compile(r":[~/]|: Permission denied|'s password| [^\s\]]{1,80}\][$#]")
-_REMOTE_COMMAND = re.compile(r"(?:ssh|scp|sftp|rsync|mosh|sshfs|ssh-copy-id|ProxyJump)[ \x1f\"']")
+_REMOTE_REST = lazy(r":[~/]|: Permission denied|'s password| [^\s\]]{1,80}\][$#]")
+_REMOTE_COMMAND = lazy(r"(?:ssh|scp|sftp|rsync|mosh|sshfs|ssh-copy-id|ProxyJump)[ \x1f\"']")
 _USER, _HOST = r"(?P<user>[a-z][\w.-]{1,31})", r"(?P<host>[a-z][\w.-]{1,63})"
 # Prompts without an "@": a word to look for, a part that is quick to seek, and the whole line.
 _OTHER_PROMPTS = (
@@ -89,7 +88,7 @@ _OTHER_PROMPTS = (
     (":", r":(?:~|/(?!/))", rf"{_HOST}:(?:~|/(?!/))[^\s$#]{{0,200}} ?[$#] "),
     ("in", r" in [~/]", rf"{_USER} (?:at|@|in \??|on) ?{_HOST} in [~/]"),
 )
-_COMMAND_START = re.compile(r"(?:\A|[$#;&|(\"']|\b(?:do|then))\s*\Z")
+_COMMAND_START = lazy(r"(?:\A|[$#;&|(\"']|\b(?:do|then))\s*\Z")
 _SSH_HOST = r"ssh(?<![\w./-]ssh)(?: -[pilojfl] ?\S+| -[a-z]+){0,8} ([a-z][\w.-]*)(?![\w.@=-])"
 
 
@@ -118,7 +117,7 @@ def find_users(source: SearchText, vocabulary: Container[str]) -> Iterator[Span]
 
 def _in_other_prompts(source: SearchText) -> Iterator[Span]:
     for needle, sign, prompt in _OTHER_PROMPTS:
-        line = re.compile(rf"(?m)^(?:# |\(\S+\) )?{prompt}")
+        line = lazy(rf"(?m)^(?:# |\(\S+\) )?{prompt}")
         for place in source.find(sign, needle):
             start = place.start() - len(source.before(place.start(), 200))
             if found := line.match(source.lower, start, start + 500):

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from envsnap.redact.patterns import lazy
 from envsnap.redact.search import WORD_END
 
-_OPENING = re.compile(
+_OPENING = lazy(
     r"""(?:SecretStr\(|\(\s{0,80})?[bfru$]{0,2}(\\{0,7}(?:"{3}|'{3}|["'])|`(?=[^\s`]+`)|&quot;|%22)"""
 )
-_BARE = re.compile(r"""(?:[^\s"'`,;&<>\\]|[,;&](?=[^\s"'`,;&<>\\=]+(?:\s|\Z))|\\/)+""")
+_BARE = lazy(r"""(?:[^\s"'`,;&<>\\]|[,;&](?=[^\s"'`,;&<>\\=]+(?:\s|\Z))|\\/)+""")
 # Whoever masks a value by hand may delete its closing quote, and the next item follows.
-_UNCLOSED = re.compile(r"[^\s,=]+=*(?=, (?:\w+=|\Z))")
-_LIST_START = re.compile(r"[\[(]\s{0,80}")
-_LIST_NEXT = re.compile(r"""\s{0,80},\s{0,80}|\s{1,80}(?=["']|\w{20})""")
-_BLOCK_START = re.compile(r"([|>][+-]?)?[ \t]*\r?\n")
-_BLOCK_LINE = re.compile(r"([ \t]*)(- +)?(?=\S)")
-_LINE = re.compile(r"[^\r\n\x1f\"']*")
-_WORD = re.compile(rf"[^\n{WORD_END}]*(?={WORD_END})")
+_UNCLOSED = lazy(r"[^\s,=]+=*(?=, (?:\w+=|\Z))")
+_LIST_START = lazy(r"[\[(]\s{0,80}")
+_LIST_NEXT = lazy(r"""\s{0,80},\s{0,80}|\s{1,80}(?=["']|\w{20})""")
+_BLOCK_START = lazy(r"([|>][+-]?)?[ \t]*\r?\n")
+_BLOCK_LINE = lazy(r"([ \t]*)(- +)?(?=\S)")
+_LINE = lazy(r"[^\r\n\x1f\"']*")
+_WORD = lazy(rf"[^\n{WORD_END}]*(?={WORD_END})")
 _LONGEST = 16_384
 
 

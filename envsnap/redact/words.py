@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from envsnap.engines.names import name_words, word_set
+from envsnap.redact.patterns import lazy
 from envsnap.redact.placeholders import PREFIX
 
 # Names of users and hosts, and lazy passwords, that are also words of any log or script.
@@ -64,16 +65,14 @@ _PLACEHOLDER_WORDS = _PLACEHOLDER_MARKS | word_set("""
     secret password pass access auth read write hf hub hugging face huggingface openai wandb github
     aws azure vllm sglang sk tk proj local test id account db set nan
     """)
-_MASK = re.compile(
-    r"(?:[A-Za-z]{2,8}[-_]){0,2}(?:[*xX•.#_-]{3,}|\*+|…)|sk-|hf_|([A-Za-z])\1{2,}|\W{1,2}"
-)
-_REFERENCE = re.compile(
+_MASK = lazy(r"(?:[A-Za-z]{2,8}[-_]){0,2}(?:[*xX•.#_-]{3,}|\*+|…)|sk-|hf_|([A-Za-z])\1{2,}|\W{1,2}")
+_REFERENCE = lazy(
     r"\$[A-Za-z_][A-Z_0-9]*|\$[a-z_]+|\$\d|\$[({].*|<.*>|\{[\w.\[\]'\"!: ()]*\}|\{\{.*"
     r"|%(?:\(\w+\))?[srd]|\[[A-Z]+\]|(?i:(?:[a-z]{2}[-_])?your[-_ ][a-z_ -]+)"
 )
-_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-_CAPITALISED = re.compile(r"(?=[A-Z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Z][a-z]{2,}")
-_HEX = re.compile(r"[0-9a-f-]+")
+_RUN = lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_CAPITALISED = lazy(r"(?=[A-Z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Z][a-z]{2,}")
+_HEX = lazy(r"[0-9a-f-]+")
 DOCUMENTED_KEY = "token-abc123"  # The example in vLLM's documentation.
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
