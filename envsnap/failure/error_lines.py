@@ -60,6 +60,8 @@ class OpenMessage:
         first, above = self._first, self._last.text.rstrip()
         if text.startswith(("│", "├─▶", "╰─▶")):  # As uv gives its reasons.
             return " "
+        if not self._has_class and above.endswith(":") and not begins_other_output(text):
+            return None if line.level and line.place != first.place else " "
         if line.prefixes > first.prefixes or begins_other_output(text):
             return None
         is_same_record = bool(line.place) and line.place == first.place

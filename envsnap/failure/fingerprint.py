@@ -44,7 +44,8 @@ def is_weak(failure: Failure) -> bool:
         return not own_frames(failure.frames) and is_bare_signal(failure)
     if failure.kind == "exit":
         return not _is_usage_error(failure)
-    return is_effect(failure.exception, failure.message)
+    is_cut_off = bool(failure.frames) and not failure.exception
+    return is_cut_off or is_effect(failure.exception, failure.message)
 
 
 def _traits(failure: Failure) -> tuple[str, ...]:

@@ -60,6 +60,8 @@ def same_failure(
     """
     if kernel_fault(recorded) or kernel_fault(replayed):
         return _same_kernel_fault(recorded, replayed)
+    if recorded.kind == replayed.kind == "exception" and not recorded.exception:
+        return _same_without_class(recorded, replayed)
     if _type(recorded) != _type(replayed):
         return Sameness(False, f"it is {_type(replayed)}, not {_type(recorded)}")
     names = [*names, *random_ids(recorded.message, replayed.message)]
@@ -78,6 +80,16 @@ def same_failure(
         answers.append(Sameness(True, "there is little to compare but how it ended", weak=True))
     # A firm difference decides, then a doubtful one, then a doubtful match.
     return min(answers, key=lambda answer: (answer.same, answer.weak != answer.same))
+
+
+def _same_without_class(recorded: Failure, replayed: Failure) -> Sameness:
+    """A report may give only an error's words, or only the top of its traceback."""
+    if recorded.frames:
+        fits = site(recorded.frames[-1]) in map(site, replayed.frames)
+    else:
+        was, now = (" ".join(words_of(one_line(f.message, 2000))) for f in (recorded, replayed))
+        fits = bool(was) and f" {was} " in f" {now} "
+    return Sameness(fits, "the report does not give the error's class", weak=True)
 
 
 def _type(failure: Failure) -> str:

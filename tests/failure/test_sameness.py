@@ -332,3 +332,15 @@ def test_a_long_missing_name_is_weakly_the_same_in_code_that_has_moved(message, 
     answer = same_failure(was, now, changed=[ALL_PACKAGES])
     assert (answer.same, answer.weak) == (is_same, True)
     assert not same_failure(was, now).same
+
+
+def test_a_reported_error_of_unknown_class_is_compared_weakly_by_what_it_gives():
+    replayed = root_cause(traceback("RuntimeError: NCCL error: invalid usage (see above)"))
+    for known, same in (
+        ({"message": "NCCL error: invalid usage"}, True),
+        ({"message": "NCCL error: internal error"}, False),
+        ({"frames": replayed.frames[-1:]}, True),
+        ({"frames": (Frame("lib/other.py", "load"),)}, False),
+    ):
+        answer = same_failure(Failure("exception", probable=True, **known), replayed)
+        assert (answer.same, answer.weak) == (same, True)
