@@ -5,12 +5,17 @@ import re
 from envsnap.redact.search import SearchText, Span
 from envsnap.redact.words import DOCUMENTED_KEY, is_opaque, is_placeholder_wording
 
-_EXAMPLE = r"(?i)(?:(?:sk|my|test|fake|demo|example|api|key|token|secret|password)[-_]?){1,6}"
+_EXAMPLE = (
+    r"(?i)(?:(?:sk|hf|my|your|some|test|fake|dummy|demo|example|api|key|token|secret|password|goes"
+    r"|here)[-_]?){1,6}"
+)
 _VARIABLE_NAME = r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)"
 _MASKED_PART = r"\*{3}|(?i:x{4})|\.{3}|…|<[\w -]+>"
 _COUNTING = "01234567890 abcdefghijklmnopqrstuvwxyz"
 # Postman's id of a request, and the code that opens a download which the reporter offers.
 _NO_CREDENTIAL = r"(?i)(?:postman-token|提取码)\W+\Z"
+# A word that a test hides in a prompt, to see whether the model recalls it.
+_RECALL_TEST = r"(?i)(?<![\w-])secret(?: \w+ is)?\W+\Z"
 # A download link that a service signed for a short while.
 _EXPIRING_LINK = r"(?i)[?&;](?:(?:x-\w+-)?expires|ske)=|githubusercontent\.com/\S{1,200}\?jwt="
 
@@ -23,9 +28,10 @@ def is_exposed(source: SearchText, span: Span) -> bool:
     if value == DOCUMENTED_KEY or re.fullmatch(f"{_EXAMPLE}|{_VARIABLE_NAME}", value):
         return False
     is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
-    if is_masked and not is_opaque(value):
+    before = source.before(span.start)
+    if (is_masked or re.search(_RECALL_TEST, before)) and not is_opaque(value):
         return False
-    if re.search(_NO_CREDENTIAL, source.before(span.start)) or _is_in_expiring_link(source, span):
+    if re.search(_NO_CREDENTIAL, before) or _is_in_expiring_link(source, span):
         return False
     if "password" in span.kind or not _is_made_up(value):  # People do choose 123456.
         return True
