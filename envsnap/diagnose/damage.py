@@ -3,6 +3,7 @@
 import re
 
 from envsnap.diagnose.case import Case, Found
+from envsnap.diagnose.links import INSTALLED_FILES
 from envsnap.model.software import DamagedFile, DamageKind
 from envsnap.text import counted, human_size
 
@@ -22,7 +23,7 @@ def packages_overlap(case: Case) -> Found | None:
         summary = f"{winner} has overwritten files of {loser}"
         advice = f"Run `pip uninstall {loser} {winner}`, and install only the one that you need."
     said = [f"{file.name} is {file.overwritten_by}'s, not {file.package}'s" for file in files]
-    return Found(summary, _few(said), advice, note=not near)
+    return Found(summary, _few(said), advice, INSTALLED_FILES, note=not near)
 
 
 def package_files_missing(case: Case) -> Found | None:
@@ -34,6 +35,7 @@ def package_files_missing(case: Case) -> Found | None:
         f"Files of {_name(files[0].package)} are missing",
         _few([f"{file.name} is in {file.package}'s RECORD, and is not there" for file in files]),
         f"{_reinstall(files[0])} Uninstalling another package that shared the files does this.",
+        INSTALLED_FILES,
         note=not near,
     )
 
@@ -53,6 +55,7 @@ def package_file_cut(case: Case) -> Found | None:
         f"A file of {_name(files[0].package)} is cut short",
         _few(said),
         f"{_reinstall(files[0])} Check first that the disk is not full.",
+        INSTALLED_FILES,
         note=not (near or is_bus_error),
     )
 
@@ -66,6 +69,7 @@ def package_files_edited(case: Case) -> Found | None:
         f"{_name(files[0].package)} was changed after it was installed",
         _few([f"{file.name} was {file.kind}" for file in files]),
         _reinstall(files[0]) + _how_to_keep(case, "the change"),
+        INSTALLED_FILES,
         note=not near,
     )
 
@@ -79,6 +83,7 @@ def stray_file(case: Case) -> Found | None:
         f"Python loads {files[0].name}, which belongs to no package",
         _few([f"{file.location}/{file.name} is in no RECORD" for file in files]),
         "Move it away and try again." + _how_to_keep(case, "it"),
+        INSTALLED_FILES,
         note=not near,
     )
 

@@ -1,17 +1,22 @@
 """Runs the rules on a recording.
 
-To add a finding that only matches an error, add a row to `known_errors.py`. For one that weighs
+To add a finding that only matches an error, add a row to `known_errors/`. For one that weighs
 facts, write a function from a `Case` to a `Found` or None, and list it here: its name is the id.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from envsnap.diagnose import (
+    checkpoint,
     damage,
+    downloads,
+    features,
     gpu_memory,
     gpus,
     host,
+    imports,
     limits,
+    links,
     models,
     network,
     packages,
@@ -20,7 +25,8 @@ from envsnap.diagnose import (
     report,
 )
 from envsnap.diagnose.case import Case, Found
-from envsnap.diagnose.known_errors import KNOWN_ERRORS, KnownError
+from envsnap.diagnose.known_errors import KNOWN_ERRORS
+from envsnap.diagnose.known_errors.row import KnownError
 from envsnap.model.finding import Finding
 from envsnap.model.snapshot import Recording
 
@@ -50,12 +56,12 @@ _CAUSES: tuple[Rule, ...] = (
     host.home_not_writable,
     host.fips_blocked_hash,
     host.stale_compile_cache,
-    models.hub_unreachable,
+    downloads.hub_unreachable,
     network.proxy_in_the_way,
     network.port_in_use,
     network.vllm_port_is_uri,
     models.fp16_overflow,
-    packages.shadowed_import,
+    imports.shadowed_import,
     damage.packages_overlap,
     damage.package_files_missing,
     damage.package_file_cut,
@@ -70,19 +76,27 @@ _CAUSES: tuple[Rule, ...] = (
 # If none of those explains the failure, the first of these that fits does.
 _OTHERWISE: tuple[Rule, ...] = (
     *KNOWN_ERRORS,
-    models.model_not_found,
+    gpus.torch_lacks_gpu,
+    limits.process_killed,
+    checkpoint.checkpoint_mismatch,
+    downloads.model_not_found,
     report.flag_refused,
     packages.package_build_failed,
-    packages.module_missing,
-    packages.package_api_mismatch,
+    imports.module_missing,
+    imports.package_api_mismatch,
     place.model_code_failed,
-    models.model_files_unexpected,
-    packages.call_mismatch,
+    checkpoint.model_files_unexpected,
+    features.settings_refused,
+    place.torch_compile_failed,
+    features.feature_unsupported,
+)
+# Failing that, the first of these. They say only where to look, so what is missing still counts.
+_LEADS: tuple[Rule, ...] = (
+    imports.call_mismatch,
     place.only_the_clients_error,
     place.cause_not_in_log,
-    place.settings_refused,
-    place.torch_compile_failed,
-    place.optional_feature_failed,
+    place.engine_code_broken,
+    features.optional_feature_failed,
 )
 # These are worth acting on, but explain no failure.
 _CIRCUMSTANCES: tuple[Rule, ...] = (
@@ -96,7 +110,7 @@ def _id(rule: Rule) -> str:
     return rule.id if isinstance(rule, KnownError) else rule.__name__.replace("_", "-")
 
 
-RULES = {_id(rule): rule for rule in (*_CAUSES, *_OTHERWISE, *_CIRCUMSTANCES)}
+RULES = {_id(rule): rule for rule in (*_CAUSES, *_OTHERWISE, *_LEADS, *_CIRCUMSTANCES)}
 
 
 def diagnose(recording: Recording) -> tuple[Finding, ...]:
@@ -104,7 +118,7 @@ def diagnose(recording: Recording) -> tuple[Finding, ...]:
     case = Case(recording)
     findings = list(_fitting(_CAUSES, case))
     if case.failure and not explains(findings):
-        first = next(_fitting(_OTHERWISE, case), None)
+        first = next(_fitting((*_OTHERWISE, *_LEADS), case), None)
         findings += [first] if first else []
     findings += _fitting(_CIRCUMSTANCES, case)
     return tuple(sorted(findings, key=lambda finding: finding.note))
@@ -115,8 +129,21 @@ def explains(findings: Sequence[Finding]) -> bool:
     return any(not (f.note or RULES[f.id] in _CIRCUMSTANCES) for f in findings)
 
 
+def settles(findings: Sequence[Finding]) -> bool:
+    """Whether one of them names the cause, and not only where to look for it."""
+    return explains([finding for finding in findings if RULES[finding.id] not in _LEADS])
+
+
 def _fitting(rules: Iterable[Rule], case: Case) -> Iterator[Finding]:
     for rule in rules:
         if found := rule(case):
-            evidence = tuple(dict.fromkeys(filter(None, found.evidence)))
-            yield Finding(_id(rule), **found._replace(evidence=evidence)._asdict())
+            advice, changes = case.advised(found.advice)
+            yield Finding(
+                _id(rule),
+                case.worded(found.summary),
+                tuple(dict.fromkeys(filter(None, found.evidence))),
+                advice,
+                note=found.note,
+                link=found.link and links.chosen(found.link, case.engine),
+                changes=found.changes + changes,
+            )

@@ -4,6 +4,7 @@ import math
 import re
 
 from envsnap.diagnose import links
+from envsnap.diagnose.advice import Advice, Try
 from envsnap.diagnose.case import Case, Found
 from envsnap.engines.settings import default_memory_share
 
@@ -12,6 +13,7 @@ _OUT_OF_MEMORY = (
     *("CUDA out of memory", "HIP out of memory", "XPU out of memory", "NPU out of memory"),
     *("rror: out of memory", "Cuda failure ... 'out of memory'", "Triton Error ... out of memory"),
     *("CUBLAS_STATUS_ALLOC_FAILED", "CUDA_ERROR_OUT_OF_MEMORY", "failed with error out of memory"),
+    *("hipErrorOutOfMemory", "cudaErrorMemoryAllocation", "CUDNN_STATUS_ALLOC_FAILED"),
 )
 
 
@@ -20,8 +22,12 @@ def _raise_share(case: Case) -> str | None:
     given = case.argument(case.worded("{memory}")[2:])
     share = float(given) if given and re.fullmatch(r"[01]?\.?\d{1,9}", given) else None
     if share is None and case.engine != "sglang":
-        share = default_memory_share(case.engine_version)
-    if share is not None and share >= _NEARLY_ALL:
+        # vLLM asks for a higher share only where that can help, which its flags do not all show.
+        asks = case.says("Try increasing ... gpu_memory_utilization")
+        on_gpu = case.platform in ("cuda", "rocm") and not asks
+        arguments = case.snapshot.engine.arguments
+        share = default_memory_share(case.engine_version, on_gpu=on_gpu, arguments=arguments)
+    if case.says("already takes all device memory") or (share or 0) >= _NEARLY_ALL:
         return None
     return case.worded("raise {memory}") + (f" (now {share:g})" if given and share else "")
 
@@ -49,7 +55,7 @@ def kv_cache_no_memory(case: Case) -> Found | None:
             case.flag("max-num-seqs"),
         ),
         f"{steps[0].upper()}{steps[1:]}, or add GPUs.",
-        link=links.guide("out-of-memory"),
+        links.ByEngine(links.SAVING_MEMORY.vllm, links.sglang("model_executor/model_runner.py")),
     )
 
 
@@ -70,8 +76,8 @@ def max_model_len_too_large(case: Case) -> Found | None:
         (quote, case.flag(flag[2:])),
         (f"Set {flag} {limit} or less" if limit else f"Set a lower {flag}")
         + (f", or {more}." if more else "."),
-        link=links.source("v1/core/kv_cache_planning.py" if more else "config/model.py"),
-        changes=case.settings_to_try(f"{flag}={limit}") if limit else (),
+        links.source("v1/core/kv_cache_planning.py") if more else links.MODEL_SETTINGS,
+        changes=case.changes_for(f"{flag}={limit}") if limit else (),
     )
 
 
@@ -81,37 +87,45 @@ def gpu_out_of_memory(case: Case) -> Found | None:
     if not quote:
         return None
     summary = "The GPU ran out of memory"
-    changes: tuple[str, ...] = ()
-    if case.place(":wake_up", ":resume_memory"):
+    advice: Advice
+    no_engine = case.engine is None and case.snapshot.engine.name == "python"
+    if no_engine or case.place("/multimodal_gen/"):  # SGLang's diffusion has no KV cache.
+        advice = "Use smaller batches or inputs, or a GPU with more free memory."
+    elif case.place(":wake_up", ":resume_memory"):
         summary += " while the engine woke up"
         advice = "Free what other code took while it slept, or lower {memory}."
     elif case.place("load_model", "create_weights", "load_weights", "from_pretrained"):
         summary += " while the model was loading"
         advice = (
-            "Check with nvidia-smi that nothing else holds memory. Use a quantized checkpoint, "
+            "Check with {smi} that nothing else holds memory. Use a quantized checkpoint, or "
+            "spread the model over more GPUs with --tensor-parallel-size."
         )
-        advice += "or spread the model over more GPUs with --tensor-parallel-size."
-    elif case.place(":capture", "_capture"):
+    elif case.place(":_allocate_kv_cache", ":_create_buffers", ":allocate_kv_cache"):
+        summary += " while the KV cache was allocated"
+        advice = "Lower {memory}, and check with {smi} that nothing else takes memory meanwhile."
+    elif case.place(":capture", "_capture") or case.says("Capture cuda graph failed"):
         summary += " while CUDA graphs were being recorded"
-        advice = "Lower {memory} or {requests}, or run with {no_graphs}."
-        changes = case.settings_to_try("{no_graphs}")
-    elif case.engine is None and case.snapshot.engine.name == "python":
-        advice = "Use smaller batches or inputs, or a GPU with more free memory."
+        advice = ("Lower {memory} or {requests}.", Try("{no_graphs}", "which is slower"))
     else:
-        advice = "Use smaller batches ({requests}, {prefill}), or lower {memory} to leave room for "
-        advice += "activations. If the weights themselves do not fit, quantize or add GPUs."
+        advice = (
+            "Use smaller batches ({requests}, {prefill}), or lower {memory} to leave room for "
+            "activations.",
+            "Large images and videos need much: send fewer or smaller ones."
+            if case.place("vision", "/multimodal/", "_mm_encoder", "_image_input", "_video_input")
+            else "If the weights themselves do not fit, quantize or add GPUs.",
+        )
     return Found(
         summary,
         (quote, *(case.flag(case.worded(name)[2:]) for name in ("{requests}", "{prefill}"))),
-        case.worded(advice),
-        link=links.SGLANG_GUIDE if case.engine == "sglang" else links.guide("out-of-memory"),
-        changes=changes,
+        advice,
+        links.SAVING_MEMORY,
     )
 
 
 def gpu_memory_in_use(case: Case) -> Found | None:
     """Another process held, or gave back, GPU memory while the engine started."""
-    advice = "End the other process (nvidia-smi lists it), or choose another GPU"
+    summary = "Something else holds part of the GPU's memory"
+    advice = "End the other process ({smi} lists it), or choose another GPU"
     if quote := case.says("Free memory on device ... less than"):
         setting = "a lower --gpu-memory-utilization"
         sizes = re.search(r"\((\d{1,6}\.?\d{0,6})/(\d{1,6}\.?\d{0,6}) GiB\)", case.error)
@@ -119,11 +133,10 @@ def gpu_memory_in_use(case: Case) -> Found | None:
             share = math.floor(float(sizes[1]) / float(sizes[2]) * 100) / 100
             setting = f"--gpu-memory-utilization {share:.2f} or less"
         advice += f", or set {setting}"
-    elif not (quote := case.says("Error in memory profiling", "memory capacity is unbalanced")):
+    elif quote := case.says("Error in memory profiling"):
+        summary = "Loading the model seemed to take no GPU memory, as when something frees some"
+        advice = "Start it while no other process ({smi} lists them) takes or frees memory"
+    elif not (quote := case.says("memory capacity is unbalanced")):
         return None
-    return Found(
-        "Something else holds part of the GPU's memory",
-        (quote,),
-        f"{advice}.",
-        link=None if case.engine == "sglang" else links.source("v1/worker/utils.py"),
-    )
+    link = links.sources("v1/worker/utils.py", "model_executor/model_runner.py")
+    return Found(summary, (quote,), f"{advice}.", link)

@@ -1,5 +1,6 @@
 """What the host lacks or forbids: a compiler, a writable home, a hash."""
 
+from envsnap.diagnose import links
 from envsnap.diagnose.case import Case, Found
 from envsnap.engines.settings import release
 
@@ -10,15 +11,17 @@ _CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "VLLM_CACHE_ROOT", "TRITON_CACHE_
 def compiler_missing(case: Case) -> Found | None:
     """Kernels are compiled at run time, and the compiler or Python's headers are missing."""
     headers = f"python{'.'.join(map(str, release(case.machine.python.version)[:2])) or 3}-dev"
+    link = links.file_of("triton-lang/triton", "3.8.0", "python/triton/runtime/build.py")
     if quote := case.says("Python.h: No such file"):
         advice = f"Install them ({headers} on Debian and Ubuntu)."
-        return Found("Python's headers are missing", (quote, case.variable("CC")), advice)
+        return Found("Python's headers are missing", (quote, case.variable("CC")), advice, link)
     if quote := case.says("Failed to find C compiler", "No working C++ comp", "directory: 'gcc'"):
         return Found(
             "Kernels are compiled at run time, and there is no compiler",
             (quote, case.variable("CC")),
             "Install gcc, g++ and Python's headers "
             f"(build-essential and {headers} on Debian and Ubuntu), or point CC at a compiler.",
+            link,
         )
     return None
 
@@ -55,6 +58,7 @@ def home_not_writable(case: Case) -> Found | None:
             f"The user's id is {box.uid}" if box.uid is not None else None,
         ),
         f"Set HOME to a writable folder, such as HOME=/tmp, or mount a writable volume at {path}.",
+        links.manual("deployment/docker", "run-as-a-non-root-user"),
     )
 
 
@@ -77,6 +81,7 @@ def fips_blocked_hash(case: Case) -> Found | None:
         "FIPS mode forbids a hash that the code asks for",
         (quote, source or None, "FIPS mode is on" if box.fips else None),
         f"Upgrade {caller}: its hashlib call needs usedforsecurity=False.",
+        "https://docs.python.org/3/library/hashlib.html",
     )
 
 
@@ -103,6 +108,7 @@ def stale_compile_cache(case: Case) -> Found | None:
         "Code compiled by an earlier run fails in this one",
         (quote or case.headline, entry and f"It was raised through {entry}", older),
         f"Move {folder} aside and retry. If it still fails, the cache is not the cause.",
+        links.manual("design/debug_vllm_compile", "debugging-vllm-compile-cache"),
     )
 
 

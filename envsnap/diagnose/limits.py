@@ -2,6 +2,7 @@
 
 import math
 
+from envsnap.diagnose import links
 from envsnap.diagnose.case import Case, Found, whole_number
 from envsnap.engines.containers import DEFAULT_SHM_BYTES
 from envsnap.failure.effects import is_effect
@@ -34,6 +35,10 @@ def shm_too_small(case: Case) -> Found | None:
         ),
         f"Start the container with --shm-size {gibibytes}g or --ipc=host. "
         "In a pod, mount an emptyDir with medium: Memory at /dev/shm.",
+        links.ByEngine(
+            links.manual("serving/parallelism_scaling", "enabling-gpudirect-rdma"),
+            links.INSTALLING.sglang,
+        ),
     )
 
 
@@ -62,6 +67,23 @@ def cgroup_oom_kill(case: Case) -> Found | None:
             f"The last peak seen was {human_size(peak)}" if peak else None,
         ),
         advice,
+        links.CGROUPS,
+    )
+
+
+def process_killed(case: Case) -> Found | None:
+    """A pasted log shows a kill, and nothing shows who sent it."""
+    failure = case.failure
+    killed = failure and (failure.kind == "oom-kill" or failure.signal == "SIGKILL")
+    if not (killed and case.snapshot.report):
+        return None
+    return Found(
+        "A process was killed from outside, most often by the kernel for lack of RAM",
+        (case.headline,),
+        "Look for `Killed process` in `dmesg`, or for OOMKilled in the container's state. If it is "
+        "there, raise the RAM limit, which is not GPU memory; while kernels are compiled, "
+        "MAX_JOBS=2 lowers the need.",
+        links.thread("issues/54237"),
     )
 
 
@@ -94,6 +116,7 @@ def cpu_quota_throttled(case: Case) -> Found | None:
             case.variable("OMP_NUM_THREADS"),
         ),
         f"Set OMP_NUM_THREADS={max(1, int(quota))}, or raise the CPU limit.",
+        links.CGROUPS,
         note=not (case.failure and case.failure.kind == "hang"),
     )
 
@@ -114,4 +137,5 @@ def killed_during_startup(case: Case) -> Found | None:
         (quote, f"It had run for {seconds:.0f} s" if seconds else None),
         "Look for a failed probe in `kubectl describe pod`, and give the container a "
         "startupProbe whose failureThreshold times periodSeconds covers the whole start.",
+        links.manual("deployment/k8s", "troubleshooting"),
     )

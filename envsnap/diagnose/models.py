@@ -1,4 +1,4 @@
-"""Models that cannot be fetched, that the engine or transformers lacks, or that overflow."""
+"""Models that the engine or transformers lacks, or that overflow."""
 
 import re
 
@@ -11,9 +11,9 @@ from envsnap.text import one_line
 _GARBLED = re.compile(r"""!{8}|["']!{4}|\bNaN\b""")
 _EMPTY = re.compile(r'"(?:text|content)": ?""')
 _FALLBACK = "falling back to Transformers implementation"
+_TWICE = "Processor.__init__() got multiple values for argument"
 # vLLM dropped these with its V0 engine. Releases that say so themselves came later.
 _LAST_IN_0_10_2 = ("Mllama", "Donut", "Motif", "Phi4Flash")
-_OF_A_MODEL = ("'hidden_size'", "'vocab_size'", "'num_attention_heads'", "'num_hidden_layers'")
 # Errors of an engine that is older than its transformers: the versions of transformers that
 # avoid each, the vLLM that cures it, and where that is told.
 _TOO_NEW = {
@@ -26,74 +26,12 @@ _TOO_NEW = {
 }
 
 
-def model_not_found(case: Case) -> Found | None:
-    """The model's name is neither a folder nor a repository that the hub will show."""
-    link = links.source("transformers_utils/config.py")
-    if quote := case.chain_says(
-        "GatedRepoError", "Cannot access gated repo", "access a gated repo"
-    ):
-        return Found(
-            "The model is gated, and this run has no access to it",
-            (quote,),
-            "Accept its terms on its page, and set HF_TOKEN to a token of that account.",
-            link=link,
-        )
-    quote = case.chain_says(
-        "Repo id must ",
-        "RepositoryNotFoundError",
-        "Repository Not Found",
-        "is not a local folder and is not a valid model identifier",
-        "Incorrect path_or_model_id",
-    )
-    if not quote and not case.place("/urllib3/", "/httpcore/", "/httpx/", "/requests/"):
-        quote = case.says("Invalid repository ID or local directory", "No supported config format")
-    if not quote:
-        return None
-    if "Repo id must" in quote or "path_or_model_id" in quote:
-        summary = "A path that is not there was taken for a repository's name"
-        advice = "Check that the folder, with its config.json, exists where the engine runs"
-    else:
-        summary = "The model was not found, as a folder with a config.json or on the hub"
-        advice = "Check the name, and HF_TOKEN if it is private or gated. A folder must exist"
-        advice += " where the engine runs"
-    advice += ": mounted into the container, on every node, and named by its absolute path."
-    return Found(summary, (quote,), advice, link=link)
-
-
-def hub_unreachable(case: Case) -> Found | None:
-    """A file of the model is not cached, and the hub is out of reach."""
-    quote = case.chain_says(
-        "OfflineModeIsEnabled", "LocalEntryNotFoundError", "We couldn't connect to 'http"
-    )
-    if not quote and case.place("/urllib3/", "/httpcore/", "/httpx/", "/requests/", "_hub/"):
-        quote = case.chain_says(
-            "host='huggingface.co'",
-            "host='hf-mirror.com'",
-            "host='cdn-lfs",
-            "xethub.hf.co",
-            "CAS service error",
-            "Error while downloading ... hf_transfer",
-            "Server Error ... for url: https://huggingface.co",
-            "Too Many Requests for url: https://huggingface.co",
-        )
-    # The hub also raises LocalEntryNotFoundError after it has answered "forbidden".
-    if not quote or case.says("401 ", "403 ", "404 "):
-        return None
-    model = plain_word(case.snapshot.engine.model, "MODEL")
-    offline = [case.variable(name) for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")]
-    return Found(
-        "A file of the model is not in the cache, and could not be had from the hub",
-        (quote, *offline, case.variable("HF_ENDPOINT")),
-        f"Download it first where there is a network (hf download {model} --local-dir FOLDER), "
-        "and pass that folder as the model.",
-        link=links.guide("hangs-downloading-a-model"),
-    )
-
-
 def transformers_fallback(case: Case) -> Found | None:
     """The engine lacks the model, and failed in the stand-in that it builds from transformers."""
     said = case.logged(_FALLBACK)
     place = case.place("model_executor/models/transformers", "srt/models/transformers")
+    # Only the stand-in calls this.
+    place = place or case.says("Processor' object has no attribute '_get_num_multimodal_tokens'")
     if not case.failure or not (said or place) or case.argument("model-impl") == "transformers":
         return None
     checkpoint = case.snapshot.checkpoint
@@ -111,14 +49,13 @@ def transformers_fallback(case: Case) -> Found | None:
         (said, place, case.headline if place else None),
         advice,
         note=not place or bool(case.says("out of memory")),
-        link=links.source("model_executor/models/registry.py"),
+        link=links.sources("model_executor/models/registry.py", "model_loader/utils.py"),
         changes=("--with vllm==0.10.2",) if dropped and case.engine != "sglang" else (),
     )
 
 
 def architecture_unsupported(case: Case) -> Found | None:
     """The engine does not have the model's architecture, or no longer has it."""
-    link = links.guide("model-not-supported")
     if last := case.in_error(r"was supported in vLLM until v(\d[\d.]{0,12}\d)"):
         return Found(
             "This model was removed from vLLM",
@@ -133,18 +70,22 @@ def architecture_unsupported(case: Case) -> Found | None:
         "No processor registered for architecture",
         "has no ... implementation and the Transformers implementation is not compatible",
         "The Transformers implementation of ... is not compatible with",
+        "Cannot find model module",
     )
-    if not quote or case.logged("Error in inspecting model architecture", "Ignore import error"):
+    if not quote or case.logged("Error in inspecting model architecture"):
         return None
     name = case.in_error(r"\b([A-Z]\w{1,80}(?:LM|Generation|Model|Classification))\b")
     name = case.in_error(r"""rchitectures \[['"](\w{1,100})""") or name or "this architecture"
-    version = case.snapshot.engine.version
+    version, skipped = case.snapshot.engine.version, case.logged("Ignore import error")
     return Found(
-        f"This release of the engine does not have {name}",
-        (quote, version and f"The engine's version is {version}"),
-        f"Use a release whose list of supported models has {name}. If this one's has it, look "
-        "for an import error earlier in the log.",
-        link=link,
+        f"The engine found no implementation of {name}",
+        (quote, version and f"The engine's version is {version}", skipped),
+        "Its code may be among those that failed to import: mend the import errors in the log. "
+        f"If it is not, use a release whose list of supported models has {name}."
+        if skipped
+        else f"Use a release whose list of supported models has {name}. If this one's has it, "
+        "look for an import error earlier in the log.",
+        links.SUPPORTED_MODELS,
     )
 
 
@@ -152,7 +93,7 @@ def transformers_mismatch(case: Case) -> Found | None:
     """transformers is too old for the model, or is not one that the engine works with."""
     unknown = case.chain_says(
         "Transformers does not recognize this architecture",
-        "Tokenizer class TokenizersBackend does not exist",
+        "Tokenizer class TokenizersBackend ... does not exist",
         "`rope_scaling` must be a dictionary with two fields",
         "data did not match any variant of untagged enum ModelWrapper",
     )
@@ -167,7 +108,7 @@ def transformers_mismatch(case: Case) -> Found | None:
     )
     # What a checkpoint was saved with says nothing about the engine's own calls.
     in_engine = case.engine_frame is not None and not case.place("/transformers_modules/")
-    wanted, link, misfit = "", None, "engine"
+    wanted, link, misfit = "", links.transformers("models/auto/configuration_auto.py"), "engine"
     if cure := next((cure for sign, cure in _TOO_NEW.items() if case.says(sign)), None):
         below, cured_in, link = cure
         advice = f"Upgrade vLLM to {cured_in} or later."
@@ -190,7 +131,9 @@ def transformers_mismatch(case: Case) -> Found | None:
     elif case.says("is already used by a Transformers"):
         advice = "transformers now has a model that the engine also registers: upgrade the engine, "
         advice += "or install the transformers that was current at its release."
-    elif in_engine and case.says("cannot import name ... from 'transformers"):
+    elif case.says(_TWICE) or (
+        in_engine and case.says("cannot import name ... from 'transformers")
+    ):
         advice = "Install the transformers that was current at this release of the engine."
     elif case.snapshot.report and case.says("cannot import name ... from 'transformers"):
         misfit = "code that imports it"
@@ -212,31 +155,12 @@ def transformers_mismatch(case: Case) -> Found | None:
 
 
 def _fails_in_transformers(case: Case) -> bool:
-    if case.says("Unrecognized configuration class", "is already used by a Transformers"):
+    if case.says("Unrecognized configuration class", "is already used by a Transformers", _TWICE):
         return True
     if case.exception not in ("ImportError", "ModuleNotFoundError", "AttributeError"):
         return False
     raised_there = bool(case.frames) and "-packages/transformers/" in case.frames[-1].file
     return raised_there or bool(case.says("'transformers", "Tokenizer", "Config' ", "Processor' "))
-
-
-def model_files_unexpected(case: Case) -> Found | None:
-    """The engine asks a model's config, processor or tokenizer for what it does not have."""
-    kind = case.in_error(
-        r"^AttributeError: '?(?!Mistral)\w*(Config|Processor|Tokenizer)(?:Fast)?\b"
-    )
-    # The engine has classes with such names too.
-    is_processor = kind == "Processor" and not case.says("LogitsProc", "ModalProc")
-    of_model = is_processor or case.place("/transformers/") or case.says(*_OF_A_MODEL)
-    if not (kind and case.engine and of_model and case.says("has no attribute")):
-        return None
-    return Found(
-        f"The model's {kind.lower()} is not of the shape that this release expects",
-        (case.headline, case.installed("transformers")),
-        "Check that this release lists the model as supported, and try the newest. Download the "
-        "model's newest revision, and use the transformers that the engine requires.",
-        link=links.guide("model-not-supported"),
-    )
 
 
 def fp16_overflow(case: Case) -> Found | None:
@@ -253,6 +177,7 @@ def fp16_overflow(case: Case) -> Found | None:
         "A bfloat16 model overflows when it is run as float16",
         (cast, symptom),
         "Run with --dtype bfloat16, or with --dtype float32 on a GPU that lacks it.",
+        links.MODEL_SETTINGS,
     )
 
 

@@ -1,5 +1,6 @@
 """Ports and proxies."""
 
+from envsnap.diagnose import links
 from envsnap.diagnose.case import Case, Found
 
 _PROXY_VARIABLES = ("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY", "https_proxy")
@@ -13,6 +14,7 @@ def proxy_in_the_way(case: Case) -> Found | None:
             "The proxy that the environment names cannot be used",
             (quote, proxy),
             "Correct or unset http_proxy, https_proxy and all_proxy, in both upper and lower case.",
+            links.manual("models/supported_models", "using-a-proxy"),
         )
     # The server itself never answers so, apart from a 503 while it starts.
     quote = case.says("<Response [502]>", "<Response [504]>", "<Response [407]>", "Error code: 502")
@@ -56,6 +58,7 @@ def port_in_use(case: Case) -> Found | None:
         f"Port {port} is taken" if port else "The port is taken",
         (quote, case.variable("VLLM_PORT")),
         advice,
+        links.ByEngine(links.manual("configuration/env_vars"), links.ARGUMENTS.sglang),
     )
 
 
@@ -63,11 +66,14 @@ def vllm_port_is_uri(case: Case) -> Found | None:
     """Kubernetes put a Service's address into a variable that vLLM reads as a port."""
     is_uri = case.command.env.get("VLLM_PORT", "").startswith("tcp://")
     quote = case.says("VLLM_PORT") if case.says("appears to be a URI", "'tcp://") else None
+    if case.place("vllm/envs.py", innermost=True):
+        quote = quote or case.says("int() with base 10: 'tcp://")
     if not (is_uri or quote):
         return None
     return Found(
         "Kubernetes set VLLM_PORT to an address, because a Service is named vllm",
         (quote, case.variable("VLLM_PORT")),
         "Rename the Service, or set enableServiceLinks: false in the pod's spec.",
+        links.manual("configuration/env_vars"),
         note=not (quote or case.says("tcp://")),
     )

@@ -1,8 +1,6 @@
-"""Packages that are missing, hidden, or do not fit each other."""
+"""Packages that do not build, or do not fit each other."""
 
-import posixpath
 import re
-import sys
 
 from envsnap.diagnose import links
 from envsnap.diagnose.case import Case, Found
@@ -15,7 +13,7 @@ from envsnap.diagnose.requirements import (
     suits_engine,
 )
 from envsnap.engines.names import ENGINES
-from envsnap.text import counted, normalized_name
+from envsnap.text import counted
 
 _MOST_CONFLICTS = 5
 _API_ERRORS = ("ImportError", "ModuleNotFoundError", "AttributeError", "TypeError")
@@ -57,122 +55,17 @@ def package_build_failed(case: Case) -> Found | None:
         "subprocess-exited-with-error", "Failed building wheel for", "Failed to build"
     )
     in_build = case.place("setuptools/", "_distutils/", "setup.py", "pyproject_hooks/")
-    if not said or not (in_build or case.says("subprocess-exited-with-error", "ninja: build stop")):
+    by_tool = case.says("ninja: build stopped", "Command '['cmake', '--build'")
+    if not (by_tool or (said and (in_build or case.says("subprocess-exited-with-error")))):
         return None
     return Found(
-        "A package was being built from source, and its build failed",
+        "Code was being built from source, and the build failed",
         (case.headline, said),
-        "If no build was meant, no wheel fits this Python and system: `pip install --only-binary "
-        ":all: ...` names the package, and another Python version often has one. Otherwise read "
-        "the build's first error, with `pip install -v`.",
+        "Read the build's first error, which `pip install -v` shows. If no build was meant, no "
+        "wheel fits this Python and system: `pip install --only-binary :all: ...` names the "
+        "package, and another Python version often has one.",
         link=links.INSTALLING,
     )
-
-
-def module_missing(case: Case) -> Found | None:
-    """The engine, or a package that installed code imports, is not in this Python."""
-    name = case.in_error(r"No module named '?(\w{1,80})(?:'(?!; )|$)")
-    name = name or case.in_error(r"No package metadata was found for ([\w-]{1,80})")
-    name = name or case.in_error(r"\b(vllm|sglang): (?:command )?not found")
-    if not name or case.version(normalized_name(name)):
-        return None
-    python = case.machine.python.executable
-    evidence = (case.headline, python and f"The Python is {python}")
-    if name in ENGINES and case.engine_frame is None:
-        return Found(
-            f"{name} is not installed in the Python that ran",
-            evidence,
-            f"Activate the environment that has it, or install it: python -m pip install {name}",
-            link=links.INSTALLING,
-        )
-    # A script's own import may be of its own file, which no package supplies.
-    importer = next((f.file for f in reversed(case.frames) if "importlib" not in f.file), "")
-    if not (case.engine_frame or "-packages/" in importer):
-        return None
-    return Found(
-        f"The module {name} is not installed",
-        evidence,
-        f"Install the package that provides {name} into the same environment. An optional "
-        "feature's packages may come with an extra, such as vllm[audio] or sglang[all]; "
-        "`pip check` lists required ones that are missing.",
-    )
-
-
-def package_api_mismatch(case: Case) -> Found | None:
-    """One installed package asks another for a name that its version does not have."""
-    name = (
-        case.in_error(r"^ImportError: cannot import name '\w+' from '(\w{1,80})")
-        or case.in_error(r"^AttributeError: module '(\w{1,80})[\w.]*' has no attribute")
-        or case.in_error(r"^ModuleNotFoundError: No module named '(\w{1,80})\.")
-    )
-    is_users = case.says("circular import", "is not a package")
-    if not name or is_users or name in sys.stdlib_module_names:
-        return None
-    if "-packages/" not in (case.in_error(r"' \((/[^)]{1,500})\)") or "-packages/"):
-        return None  # The name leads to a file of the user's, and not to a package.
-    files = [f.file for f in case.frames if "importlib" not in f.file]
-    outside = next((file for file in reversed(files) if f"/{name}/" not in file), "")
-    user = re.match(r".*-packages/(\w{1,80})|(?!.*/lib/python).*/(vllm|sglang)/", outside)
-    if not user or (files and f"/{name}/" in files[-1] and case.exception != "AttributeError"):
-        return None
-    user_name = user[1] or user[2]
-    return Found(
-        f"{user_name} asks {name} for something that the installed version does not have",
-        (case.headline, case.installed(normalized_name(name)), case.installed(user_name)),
-        f"Install versions of {user_name} and {name} that were released for each other, best "
-        "together in a clean environment. `pip check` shows a broken requirement.",
-    )
-
-
-def call_mismatch(case: Case) -> Found | None:
-    """The engine calls a function with arguments that it does not take."""
-    quote = case.says(
-        "() missing ... required", "() got an unexpected keyword", "() takes ... given"
-    )
-    frame = case.engine_frame
-    # Nearer to the user's own code, the arguments may be the user's.
-    is_inside = frame and re.search("/(?:model_executor|layers|models|managers)/", frame.file)
-    if not (quote and frame and is_inside and frame is case.frames[-1]):
-        return None
-    return Found(
-        "The engine calls a function with arguments that it does not take",
-        (quote, case.place(frame.file)),
-        "Most often a package or plugin is not the version that the engine was written for: run "
-        "`pip check`, or install it afresh. If all fit, it is this release's bug: try the newest.",
-    )
-
-
-def shadowed_import(case: Case) -> Found | None:
-    """A file or folder of the user's is imported in place of the installed engine."""
-    for name in ENGINES:
-        origin = case.machine.python.import_origins.get(name)
-        if origin and _shadows(case, name, origin):
-            path = origin.removesuffix("/__init__.py")
-            evidence = (f"`import {name}` leads to {origin}", case.installed(name))
-        elif case.says(f"'{name}' is not a package") or (
-            case.says(f"/{name}.py)") and case.says(f"'{name}'")
-        ):
-            path, evidence = f"{name}.py", (case.headline or "", None)
-        elif case.says(f"from '{name}' (unknown location)"):  # A folder with no __init__.py.
-            path, evidence = f"{name}/", (case.headline or "", None)
-        else:
-            continue
-        return Found(
-            f"{path} hides the installed {name}",
-            evidence,
-            f"Rename {path}, or run from another folder with it off PYTHONPATH.",
-        )
-    return None
-
-
-def _shadows(case: Case, name: str, origin: str) -> bool:
-    package = case.machine.package(name)
-    if package is None or not package.location or "-packages/" in origin:
-        return False
-    home = package.location.rstrip("/")
-    if package.origin == "editable":
-        return not origin.startswith(f"{home}/")
-    return posixpath.dirname(origin.removesuffix("/__init__.py")) != home
 
 
 def dependency_conflict(case: Case) -> Found | None:
@@ -191,6 +84,7 @@ def dependency_conflict(case: Case) -> Found | None:
             f"and {counted(len(more), 'more conflict')}" if more else None,
         ),
         _cure(case, first),
+        links.REQUIREMENTS,
         note=not _in_traceback(case, first),
     )
 

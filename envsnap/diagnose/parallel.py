@@ -3,8 +3,8 @@
 import re
 
 from envsnap.diagnose import links
+from envsnap.diagnose.advice import NO_P2P
 from envsnap.diagnose.case import Case, Found, whole_number
-from envsnap.diagnose.gpus import uses_other_platform
 from envsnap.failure.scanning import line_end
 from envsnap.text import counted
 
@@ -18,12 +18,13 @@ def tp_exceeds_visible_gpus(case: Case) -> Found | None:
     """The parallel sizes need more GPUs than the run could see."""
     quote = case.says(
         "larger than the number of available GPUs",
-        "required GPUs exceeds the total number",
-        "to be less than max local gpu count",
+        "The number of required ... PUs exceeds the total number",
+        "than max local gpu count",
+        "less than or equal to the number of visible devices",
         "local rank ... is out of bounds",
     )
     visible, wanted = _visible_gpus(case), case.gpus_wanted
-    alone = not (case.several_nodes or uses_other_platform(case) or case.says(_GLOO_FAILED))
+    alone = not (case.several_nodes or case.uses_other_platform or case.says(_GLOO_FAILED))
     by_facts = bool(alone and visible and wanted > visible)
     quote = quote or (case.says(*INVALID_INDEX) if by_facts else None)
     listed = case.variable("CUDA_VISIBLE_DEVICES")
@@ -48,9 +49,9 @@ def tp_exceeds_visible_gpus(case: Case) -> Found | None:
             f"{counted(visible, 'GPU')} visible" if by_facts and visible else None,
         ),
         f"Lower the product of the parallel sizes to {limit}, or expose more GPUs. Several nodes "
-        "need --nnodes, or a Ray cluster that all have joined.",
+        "need a Ray cluster that all have joined, or --nnodes in a release that has it.",
         note=not (quote or blamed),
-        link=links.source("config/parallel.py"),
+        link=links.ByEngine(links.manual("serving/parallelism_scaling"), links.ARGUMENTS.sglang),
     )
 
 
@@ -68,18 +69,22 @@ def _visible_gpus(case: Case) -> int | None:
 
 
 def tp_heads_indivisible(case: Case) -> Found | None:
-    """The tensor parallel size does not divide the model's attention heads."""
+    """The tensor parallel size does not divide the model's attention heads, or another size."""
     quote = case.says("must be divisible by tensor parallel size")
+    count, what = case.in_error(r"heads \((\d{1,5})\)"), "The attention heads"
+    if not quote and case.engine and (case.place(":ensure_divisibility") or not case.frames):
+        count, what = case.in_error(r"^AssertionError: (\d{1,9}) is not divisible by \d"), "A layer"
+        quote = count and case.headline
     if not quote:
         return None
-    heads = whole_number(case.in_error(r"heads \((\d{1,5})\)")) or 0
-    divisors = ", ".join(str(size) for size in range(1, min(heads, 16) + 1) if heads % size == 0)
+    parts = whole_number(count) or 0
+    divisors = ", ".join(str(size) for size in range(1, min(parts, 16) + 1) if parts % size == 0)
     choice = f"one of {divisors}" if divisors else "a divisor of the number of heads"
     return Found(
-        "The attention heads cannot be shared evenly among the GPUs",
+        f"{what} cannot be shared evenly among the GPUs",
         (quote,),
         f"Set --tensor-parallel-size to {choice}, and use --pipeline-parallel-size for the rest.",
-        link=links.source("config/model.py"),
+        links.ByEngine(links.MODEL_SETTINGS.vllm, links.sglang("distributed/utils.py")),
     )
 
 
@@ -106,9 +111,8 @@ def p2p_hang(case: Case) -> Found | None:
             "PCIe ACS is on" if pci.acs_enabled else None,
             "The IOMMU is on" if pci.iommu == "on" else None,
         ),
-        "Try NCCL_P2P_DISABLE=1. If that helps, have ACS turned off, or boot with iommu=pt.",
+        (NO_P2P, "If that helps, have ACS turned off, or boot with iommu=pt."),
         link=links.guide("incorrect-hardwaredriver"),
-        changes=case.settings_to_try("NCCL_P2P_DISABLE=1"),
     )
 
 
@@ -174,5 +178,6 @@ def node_mismatch(case: Case) -> Found | None:
         f"The nodes differ: {first.field} on {node_name(case.snapshot, next(iter(first.odd)))}",
         tuple(evidence),
         "Give every node the same packages, driver and NCCL settings, best from one image.",
+        links.manual("serving/parallelism_scaling", "multi-node-deployment"),
         note=case.failure is None,
     )

@@ -2,12 +2,13 @@
 
 import re
 
+from envsnap.diagnose import links
 from envsnap.diagnose.case import Case, Found
 from envsnap.engines.settings import release
 
 
 def flag_refused(case: Case) -> Found | None:
-    """The engine's parser refused the command line."""
+    """The engine's parser refused the command line, or its constructor an argument."""
     quote = case.says(
         "error: unrecognized arguments",
         "error: argument -",
@@ -16,7 +17,17 @@ def flag_refused(case: Case) -> Found | None:
         "invalid tool call parser",
         "invalid reasoning parser",
     )
-    if not (quote and case.engine):
+    keyword = r"\b(?:(?:Async)?EngineArgs|ServerArgs|SamplingParams)\.__init__\(\) (got an unexp)"
+    if case.in_error(keyword):
+        return Found(
+            "This release of the engine has no setting of that name",
+            (case.headline, case.engine_version and f"The release is {case.engine_version}"),
+            "Settings are added, renamed and removed between releases. Drop or rename it, or use "
+            "the release that the calling code was written for.",
+            links.ARGUMENTS,
+        )
+    named = case.snapshot.engine.name is None and case.says("api_server.py: e", "vllm ... : error")
+    if not (quote and (case.engine or named)):
         return None
     advice = "Compare it with --help of the installed release: flags and their values are added, "
     advice += "renamed and removed between releases."
@@ -25,7 +36,7 @@ def flag_refused(case: Case) -> Found | None:
         advice += "backslash, and that an image's entry point is not repeated in its arguments."
     elif case.engine == "sglang" and re.search(r"arguments: --\w+_", quote):
         advice = "SGLang's flags are spelt with dashes, not underscores."
-    return Found("The engine does not accept this command line", (quote,), advice)
+    return Found("The engine does not accept this command line", (quote,), advice, links.ARGUMENTS)
 
 
 def env_log_mismatch(case: Case) -> Found | None:
@@ -46,6 +57,7 @@ def env_log_mismatch(case: Case) -> Found | None:
         "The environment and the log come from different installs or machines",
         tuple(evidence),
         "Collect the environment again where it failed: in the same container and Python.",
+        link=None,
     )
 
 
@@ -80,4 +92,5 @@ def secret_in_report(case: Case) -> Found | None:
         tuple(f"It holds a secret of the kind: {kind}" for kind in kinds),
         "Revoke it and make a new one. Editing the post is not enough: its history and "
         "the e-mails that were sent keep the old text.",
+        link=None,
     )

@@ -1,8 +1,9 @@
-"""How each engine, in each release, spells the settings that advice names."""
+"""How each engine, release and kind of hardware spells the settings that advice names."""
 
 import re
+from collections.abc import Mapping
 
-# By purpose: each spelling with the release that brought it, newest first.
+# By purpose: each spelling with the release that brought it, newest first. Empty: there is none.
 _Spellings = dict[str, dict[tuple[int, ...], str]]
 _VLLM: _Spellings = {
     "context": {(): "--max-model-len"},
@@ -14,6 +15,15 @@ _VLLM: _Spellings = {
     "attention": {(0, 13): "--attention-backend", (): "VLLM_ATTENTION_BACKEND"},
     "grammar": {(0, 11): "--structured-outputs-config.backend", (): "--guided-decoding-backend"},
     "no_deep_gemm": {(): "VLLM_USE_DEEP_GEMM=0"},
+    "no_aiter": {(): "VLLM_ROCM_USE_AITER=0"},
+    "no_compile_cache": {(): "VLLM_DISABLE_COMPILE_CACHE=1"},
+    "other_task": {(0, 10, 1): "--convert embed", (): "--task embed"},
+    "caches": {(): "VLLM_CACHE_ROOT and TRITON_CACHE_DIR"},
+    "workspace": {(): "VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE"},
+    "start_timeout": {
+        (0, 14): "VLLM_ENGINE_READY_TIMEOUT_S",
+        (): "the time limit, in a release that lets it be set",
+    },
     "step_timeout": {
         (0, 9, 2): "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS",
         (): "the time limit, in a release that lets it be set",
@@ -28,12 +38,45 @@ _SGLANG: _Spellings = {
         (1,): "--disable-decode-cuda-graph --disable-prefill-cuda-graph",
         (): "--disable-cuda-graph",
     },
-    "no_compile": {(): "no --enable-torch-compile"},
+    "no_compile": {(): ""},
     "attention": {(): "--attention-backend"},
     "grammar": {(): "--grammar-backend"},
     "no_deep_gemm": {(0, 5, 4): "SGLANG_ENABLE_JIT_DEEPGEMM=0", (): "SGL_ENABLE_JIT_DEEPGEMM=0"},
+    "no_aiter": {(): "SGLANG_USE_AITER=0"},
+    "no_compile_cache": {(): ""},
+    "other_task": {(): "--is-embedding"},
+    "caches": {(): "TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR"},
+    "workspace": {(): "SGLANG_FLASHINFER_WORKSPACE_SIZE"},
+    "start_timeout": {(): "the time limit"},
     "step_timeout": {(): "--watchdog-timeout"},
 }
+_BY_PLATFORM = {
+    "cuda": {
+        "smi": "nvidia-smi",
+        "blocking": "CUDA_LAUNCH_BLOCKING=1",
+        "visible": "CUDA_VISIBLE_DEVICES",
+        "compiler": "nvcc",
+    },
+    "rocm": {
+        "smi": "rocm-smi",
+        "blocking": "AMD_SERIALIZE_KERNEL=3",
+        "visible": "HIP_VISIBLE_DEVICES (with ROCR_VISIBLE_DEVICES)",
+        "compiler": "hipcc",
+    },
+    "ascend": {
+        "smi": "npu-smi info",
+        "blocking": "ASCEND_LAUNCH_BLOCKING=1",
+        "visible": "ASCEND_RT_VISIBLE_DEVICES",
+        "compiler": "CANN's",
+    },
+    "other": {
+        "smi": "the device's own monitor",
+        "blocking": "",
+        "visible": "the variable that selects devices",
+        "compiler": "the device's own",
+    },
+}
+_NOT_EXTENSIBLE = ("kv-cache-memory-bytes", "num-gpu-blocks-override", "enable-elastic-ep")
 
 
 def release(version: str | None) -> tuple[int, ...]:
@@ -42,20 +85,28 @@ def release(version: str | None) -> tuple[int, ...]:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-def spellings(engine: str | None, version: str | None) -> dict[str, str]:
+def spellings(engine: str | None, version: str | None, platform: str = "cuda") -> dict[str, str]:
     """Each setting by its purpose. An unknown engine is taken as vLLM, and as its newest."""
     numbers = release(version)
     # A build from a checkout without its tags calls itself 0.1.devN.
     known = numbers and not (version or "").startswith("0.1.dev")
-    return {
+    return _BY_PLATFORM[platform] | {
         purpose: next(text for since, text in choices.items() if not known or numbers >= since)
         for purpose, choices in (_SGLANG if engine == "sglang" else _VLLM).items()
     }
 
 
-def default_memory_share(version: str | None, *, on_gpu: bool = True) -> float:
-    """What vLLM takes for `--gpu-memory-utilization` when it is not given."""
-    if release(version) >= (0, 34) and on_gpu:
+def default_memory_share(
+    version: str | None, *, on_gpu: bool = True, arguments: Mapping[str, str] = {}
+) -> float:
+    """What vLLM takes for `--gpu-memory-utilization` when it is not given.
+
+    From 0.34 it takes all with its extensible KV cache: on CUDA and ROCm, unless a flag rules that
+    out. A driver or a KV connector can do so too, which only the run's own messages show.
+    """
+    turned_off = arguments.get("enable-extensible-kv-cache") == "false"
+    ruled_out = any(arguments.get(name, "false") != "false" for name in _NOT_EXTENSIBLE)
+    if release(version) >= (0, 34) and on_gpu and not (turned_off or ruled_out):
         return 1.0
     return 0.92 if release(version) >= (0, 20) else 0.9
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from envsnap.diagnose.findings import explains
+from envsnap.diagnose.findings import explains, settles
 from envsnap.diagnose.missing import missing
 from envsnap.model.failure import Failure, Frame
 from envsnap.model.finding import Finding
@@ -130,14 +130,15 @@ def findings_section(findings: Sequence[Finding]) -> Section:
 
 
 def missing_section(snapshot: Snapshot, findings: Sequence[Finding]) -> Section:
-    """Where no finding explains the failure: what to ask the reporter for, and how."""
-    lacking = None if explains(findings) else missing(snapshot)
+    """Where no finding names the cause: what to ask the reporter for, and how."""
+    lacking = None if settles(findings) else missing(snapshot)
     if lacking is None:
         return Section("What is missing", [])
+    known = "The cause is not known yet" if explains(findings) else "No known cause fits"
     return Section(
         "What is missing",
         [
-            Line("No known cause fits. These would help to find it:", prose=True),
+            Line(f"{known}. These would help to find it:", prose=True),
             Line("\n".join(lacking.facts), "missing"),
             Line(lacking.command, "supply with"),
         ],

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from envsnap.diagnose.findings import diagnose, explains
+from envsnap.diagnose.findings import diagnose, settles
 from envsnap.diagnose.missing import missing
 from envsnap.failure.fingerprint import fingerprint, is_weak
 from envsnap.model.failure import Failure
@@ -52,7 +52,7 @@ def document(recording: Recording) -> Document:
         "machines": facts["machines"] if len(snapshot.machines) > 1 else [],
         "failure": _lists(failure_document(snapshot.failure)),
         "findings": _lists(findings),
-        "missing": _lists(None if explains(findings) else missing(snapshot)),
+        "missing": _lists(None if settles(findings) else missing(snapshot)),
         "log": {"member": LOG_MEMBER} if recording.members.get(LOG_MEMBER) else None,
         "members": {name: len(content) for name, content in recording.members.items()},
         "inferred": snapshot.machine.inferred | snapshot.inferred,

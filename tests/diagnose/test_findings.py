@@ -7,14 +7,18 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from envsnap.diagnose.findings import RULES, diagnose
+from envsnap.diagnose.findings import RULES, diagnose, settles
+from envsnap.diagnose.known_errors import KNOWN_ERRORS
 from envsnap.diagnose.missing import missing
 from envsnap.failure.root_cause import root_cause
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Snapshot
-from tests.diagnose.cases import damage, errors, gpus, host
-from tests.diagnose.cases.build import fails, installed
+from tests.diagnose.cases import damage, errors, gpus, host, words
+from tests.diagnose.cases.build import env, fails, flags, installed
 
-CASES = gpus.CASES + host.CASES + errors.CASES + damage.CASES
+CASES = gpus.CASES + host.CASES + words.CASES + errors.CASES + damage.CASES
+ABOUT_THE_PASTE = (
+    *("only-the-clients-error", "cause-not-in-log", "env-log-mismatch", "secret-in-report"),
+)
 
 
 def recorded(facts):
@@ -42,6 +46,8 @@ def test_rule_fires_with_evidence_and_concrete_advice(case):
     assert [name for name in found if not found[name].note or name == case.id] == [case.id]
     assert found[case.id].evidence
     assert case.says in " ".join((*found[case.id].evidence, found[case.id].advice))
+    assert not re.search(r"\{[a-z_]+\}", found[case.id].summary + found[case.id].advice)
+    assert (found[case.id].link or "").startswith("https://") == (case.id not in ABOUT_THE_PASTE)
 
 
 @pytest.mark.parametrize(
@@ -89,18 +95,61 @@ def test_transformers_advice_stays_within_what_the_engine_requires():
     assert "pip" not in findings(facts | twice)["transformers-mismatch"].advice
 
 
-@pytest.mark.parametrize(("version", "raises"), [("0.11.0", True), ("0.35.0", False)])
-def test_a_memory_share_that_is_whole_by_default_is_not_to_be_raised(version, raises):
-    facts = fails("ValueError: No available memory for the cache blocks.")
+@pytest.mark.parametrize(
+    ("version", "hint", "facts", "raises"),
+    [
+        ("0.11.0", "", {}, True),
+        ("0.35.0", "", {}, False),
+        ("0.35.0", "", flags(enable_extensible_kv_cache="false"), True),
+        ("0.35.0", "", flags(num_gpu_blocks_override=9), True),
+        ("0.35.0+xpu", "", {}, True),
+        ("0.35.0", "Try increasing `gpu_memory_utilization`", {}, True),
+        ("dev", "The extensible KV cache already takes all device memory", {}, False),
+    ],
+)
+def test_a_memory_share_that_is_whole_by_default_is_not_to_be_raised(version, hint, facts, raises):
+    facts = facts | fails(f"ValueError: No available memory for the cache blocks. {hint}")
     found = findings(facts | {"engine.name": "vllm", "engine.version": version})
     assert ("raise --gpu-memory" in found["kv-cache-no-memory"].advice) == raises
 
 
-def test_a_change_to_try_is_one_that_the_run_did_not_have():
+def test_a_setting_to_try_is_one_that_the_run_did_not_have():
     facts = fails("RuntimeError: CUDA error: an illegal memory access was encountered")
-    assert findings(facts)["gpu-kernel-fault"].changes == ("--arg=--enforce-eager",)
-    facts |= {"engine.arguments": {"enforce-eager": "true"}}
-    assert findings(facts)["gpu-kernel-fault"].changes == ()
+    found = findings(facts)["gpu-kernel-fault"]
+    assert found.changes == ("--arg=--enforce-eager",)
+    assert "Try CUDA_LAUNCH_BLOCKING=1" in found.advice and "Try --enforce-eager" in found.advice
+    facts |= flags(enforce_eager="true") | env(CUDA_LAUNCH_BLOCKING="1")
+    found = findings(facts)["gpu-kernel-fault"]
+    assert found.changes == () and "Try" not in found.advice
+
+
+@pytest.mark.parametrize(
+    ("error", "facts", "tool"),
+    [
+        ("CUDA out of memory", {}, "nvidia-smi"),
+        ("HIP out of memory", {"m.gpu.vendor": "nvidia"}, "rocm-smi"),
+        ("CUDA out of memory", {"m.torch.hip": "6.4"}, "rocm-smi"),
+        ("NPU out of memory", {}, "npu-smi info"),
+    ],
+)
+def test_advice_names_the_tools_of_the_hardware_that_failed(error, facts, tool):
+    found = findings(fails(f"RuntimeError: {error}", "load_model") | facts)
+    assert f"with {tool} that" in found["gpu-out-of-memory"].advice
+
+
+def test_sglang_is_given_its_own_flags_and_pages():
+    found = findings(fails("OSError: No space left on device") | {"engine.name": "sglang"})
+    assert "vllm" not in str(found).lower()
+
+
+def test_every_row_has_a_link():
+    assert all(str(row.link).count("https://") for row in KNOWN_ERRORS)
+
+
+def test_a_finding_that_only_says_where_to_look_does_not_settle_the_failure():
+    lead = findings(fails("KeyError: 1", file="vllm/lora/layers.py"))
+    cause = findings(fails("OSError: Too many open files"))
+    assert lead and not settles(list(lead.values())) and settles(list(cause.values()))
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_a_bare_signal_is_called_weak(sections):
 
 def test_a_bare_wrapper_is_not_passed_off_as_the_cause():
     wrapper = Failure("exception", "RuntimeError", "Engine core initialization failed.")
-    assert "real error is not in this log" in " ".join(summary_lines(recording(failure=wrapper)))
+    assert "real error was not found" in " ".join(summary_lines(recording(failure=wrapper)))
     assert "real error" not in " ".join(summary_lines(recording()))
 
 

@@ -21,7 +21,7 @@ def same_bytes(
     if run.engine != "vllm" or not (run.is_server or _MEMORY_FLAG in run.arguments) or ratio >= 1:
         return None
     given = run.arguments.get(_MEMORY_FLAG)
-    usual = default_memory_share(version, on_gpu=True)
+    usual = default_memory_share(version, arguments=run.arguments)
     try:
         scaled = f"{float(given or usual) * ratio:.4f}"
     except ValueError:

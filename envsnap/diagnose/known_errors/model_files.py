@@ -1,0 +1,88 @@
+"""Errors about a model's files, and its adapters'."""
+
+from envsnap.diagnose import links
+from envsnap.diagnose.known_errors.row import KnownError
+
+ROWS = (
+    KnownError(
+        "vocabulary-download-failed",
+        "The tiktoken vocabulary, which is not part of the model, could not be had",
+        "Fetch it where there is a network. For gpt-oss, put o200k_base.tiktoken in a folder and "
+        "set TIKTOKEN_ENCODINGS_BASE to that folder; tiktoken itself reads TIKTOKEN_CACHE_DIR.",
+        says=(
+            *("error downloading or loading vocab file", "failed to download or load vocab"),
+            *("invalid tiktoken vocab file", "host='openaipublic.blob.core"),
+        ),
+        link="https://github.com/openai/harmony/issues/95",
+    ),
+    KnownError(
+        "model-files-damaged",
+        "A file of the model is cut short or damaged, or is a Git LFS pointer",
+        "Compare the files' sizes with the repository's, and download the odd ones again "
+        "(`hf download MODEL --force-download`, or `git lfs pull` in a clone).",
+        says=(
+            *("Error while deserializing header", "PytorchStreamReader failed reading"),
+            *("invalid load key, 'v'", "Consistency check failed: file should be of size"),
+            "Requested Range Not Satisfiable for url",
+            "config file at ... .json' is not a valid JSON file",
+        ),
+        link=links.file_of(
+            "huggingface/huggingface_hub", "2.8.0", "src/huggingface_hub/file_download.py"
+        ),
+    ),
+    KnownError(
+        "model-files-missing",
+        "The model's folder or repository lacks files, or entries in them, that the engine needs",
+        "Name the folder that holds config.json, the tokenizer and the weights (in a Hugging Face "
+        "cache, the one below snapshots/), and finish the download. A LoRA adapter, a draft "
+        "model or a GGUF repository is often not a whole model.",
+        says=(
+            *("Cannot find any model weights", "does not appear to have a file named"),
+            *(f"Can't load {part} for" for part in ("tokenizer", "processor", "image processor")),
+            "No such file or directory ... /model-0 ... .safetensors",
+            "Unrecognized model in ... model_type",
+            "Could not detect config format for no config file found",
+            "No model architectures are specified",
+        ),
+        link=links.MODEL_FILES,
+    ),
+    KnownError(
+        "remote-code-not-trusted",
+        "The model brings its own code, which is not run unless that is allowed",
+        "Read that code, and if you trust it, pass --trust-remote-code (trust_remote_code=True). "
+        "If the run had it, this part of the engine does not pass it on, which is a bug.",
+        says=(
+            "contains custom code which must be executed",
+            "requires you to execute the ... trust_remote_code",
+        ),
+        link=links.transformers("dynamic_module_utils.py"),
+    ),
+    KnownError(
+        "gguf-unsupported",
+        "This architecture cannot be read from a GGUF file",
+        "Use a checkpoint in safetensors, quantized with AWQ, GPTQ or FP8 if it has to be small. "
+        "The engines read GGUF only for the architectures that they and transformers have mapped.",
+        says=("GGUF model with architecture ... not supported", "ailed to map GGUF parameters"),
+        link=links.ByEngine(links.manual("features/quantization/gguf"), links.LOADING.sglang),
+    ),
+    KnownError(
+        "lora-rank-too-high",
+        "The adapter's rank is above the server's limit",
+        "Set --max-lora-rank to the adapter's rank or more.",
+        says=("is greater than max_lora_rank",),
+        link=links.source("lora/peft_helper.py"),
+    ),
+    KnownError(
+        "lora-unsupported",
+        "This release cannot apply the adapter to this model, or to these of its layers",
+        "Merge the adapter into the model (PEFT's merge_and_unload) and serve that without LoRA, "
+        "or use a release that supports it.",
+        says=(
+            *("does not support LoRA", "expected target modules in", "is unsupported LoRA weight"),
+            *("No suitable kernel. h_in=", "When using LoRA, vocab size must be"),
+            *("To support LoRA for MoE model", "only supports modules_to_save being None"),
+            *("does not yet support DoRA", "No corresponding LoRA layer supported"),
+        ),
+        link=links.ByEngine(links.manual("features/lora"), links.sglang("lora/layers.py")),
+    ),
+)
