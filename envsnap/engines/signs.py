@@ -87,7 +87,10 @@ STARTING = {
     "LLM engine (": 2,
 }
 
-_VERSION = r"v?(\d{1,4}\.\d{1,4}[\w.+]{0,80})"
+_VERSION = (
+    r"v?(\d{1,4}(?:\.\d{1,4}){1,3}(?:\.?(?:a|b|rc|post|dev)\d{0,9}(?![a-z])){0,3}"
+    r"(?:\+[\w.]{1,80})?)"
+)
 _VERSION_LINES = (
     ("API server version", rf":? {_VERSION}"),
     ("vLLM server version", rf":? {_VERSION}"),

@@ -95,6 +95,6 @@ def kernel_fault(failure: Failure) -> str | None:
     """The GPU error, if it is one that surfaces later, at whichever call next waits for the GPU."""
     if failure.kernel_assertion:
         return "device-side assert"
-    on_gpu = re.search(r"(?i)cuda|\bhip|gpu|nccl", failure.message)
+    on_gpu = re.search(r"(?i)cuda|\bhip|gpu|nccl|was encountered", failure.message)
     found = _KERNEL_FAULT.search(failure.message) if on_gpu else None
     return found[0] if found and failure.kind != "hang" else None

@@ -24,6 +24,7 @@ _DEATHS = (Rank.EFFECT, Rank.DEATH)
 _MOST_WEIGHED, _MOST_LINES = 50, 5000  # These bound the search for what came after an error.
 # What a process logs though its work has failed.
 _NO_WORK = re.compile(r"(?i)shut|terminat|exit|kill|abort|clean|fail|request|throughput|NCCL INFO")
+_ENGINE_PROCESS = re.compile(r"Worker|Core|/engine/core|/srt/managers/(?:scheduler|tp_worker)")
 _CLIENT_ENDS = "died unexpectedly, shutting down client"
 _REFUSAL = re.compile(r'"POST \S{1,200} HTTP/[\d.]{1,3}" 4')
 _LONGEST_REFUSAL = 300  # Lines from the start of a traceback to its request's answer.
@@ -256,7 +257,7 @@ def _ended_its_process(failure: Failure) -> bool:
 def _is_in_engine(failure: Failure) -> bool:
     """A server goes on answering for a moment after its engine has failed."""
     where = (failure.process or "", *(frame.file for frame in failure.frames[:1]))
-    return any(sign in place for sign in ("Worker", "Core", "/engine/core") for place in where)
+    return any(_ENGINE_PROCESS.search(place) for place in where)
 
 
 def _last_line_with(text: str, signs: Sequence[str]) -> int:

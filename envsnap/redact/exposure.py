@@ -12,8 +12,9 @@ _EXAMPLE = (
 _VARIABLE_NAME = r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)"
 _MASKED_PART = r"\*{3}|(?i:x{4})|\.{3}|…|<[\w -]+>"
 _COUNTING = "01234567890 abcdefghijklmnopqrstuvwxyz"
-# Postman's id of a request, and the code that opens a download which the reporter offers.
-_NO_CREDENTIAL = r"(?i)(?:postman-token|提取码)\W+\Z"
+# Postman's id of a request, the code that opens a download which the reporter offers, and the key
+# of an entry in a cache.
+_NO_CREDENTIAL = r"(?i)(?:postman-token|提取码|\b(?:for|cache|object|block)[ _]key)\W+\Z"
 # A word that a test hides in a prompt, to see whether the model recalls it.
 _RECALL_TEST = r"(?i)(?<![\w-])secret(?: \w+ is)?\W+\Z"
 # A download link that a service signed for a short while.
@@ -29,6 +30,8 @@ def is_exposed(source: SearchText, span: Span) -> bool:
         return False
     is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
     before = source.before(span.start)
+    if "%2F" in value and before.endswith(("?key=", "&key=")):  # A path in a store.
+        return False
     if (is_masked or re.search(_RECALL_TEST, before)) and not is_opaque(value):
         return False
     if re.search(_NO_CREDENTIAL, before) or _is_in_expiring_link(source, span):

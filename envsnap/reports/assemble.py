@@ -54,7 +54,7 @@ def assemble(outline: Outline, log: PastedLog) -> tuple[Recording, dict[str, str
         "command.argv": not command.argv and "the report has no command, and no log that gives one",
         "engine.version": not engine.version and "the report does not give it",
         "engine.model": not engine.model and "the report does not give it",
-        "failure": not log.text and "the report has no traceback or log",
+        "failure": not (log.text or log.failure) and "the report has no traceback or log",
     }
     model = engine.model or ""
     is_local = model.startswith(("/", ".", "~")) or model.count("/") > 1
@@ -131,7 +131,9 @@ def _engine(
         inferred["engine.version"] = guess
     arguments = outline.summary.arguments | command.arguments
     model = arguments.get("model")
-    if not model or re.fullmatch(r"true|\$\w+|\$?[{<\[][^/]*", model):  # No value at all.
+    if not model or re.fullmatch(
+        r"true|(?:.*/)?\$\{?\w+\}?/?|\$?[{<\[][^/]*", model
+    ):  # No value at all.
         model = named_model(run, text, outline.prose)
         inferred |= {"engine.model": "named in the text, but not by the command"} if model else {}
     built = f"{block.fields.get('vLLM Version')} {version}"

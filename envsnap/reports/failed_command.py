@@ -19,6 +19,10 @@ from envsnap.reports.paste import Lines
 from envsnap.reports.sentences import Clause, clauses
 
 _SCRIPT, _MEMBER = "repro.py", "files/script.py"
+_ROLES = {
+    "prefill": ("disaggregation/prefill.py", "Prefill batch", "Prefill transfer failed"),
+    "decode": ("disaggregation/decode.py", "Decode batch", "Decode transfer failed"),
+}
 _PLACEHOLDER = re.compile(r"\$[\w{(]|^<[^<>]*>$|^\{\w+\}$|^\.{3}$|^…$|^(?:/?path/to/|x{3})")
 
 
@@ -44,11 +48,18 @@ def failed_command(outline: Outline, log: str, lead_up: Sequence[int]) -> Failed
     prompts = [at for at in lead_up if shapes.after_prompt(outline.lines[at].text)]
     ran = next((c for c in reversed(commands) if c.prompted and [c.at] == prompts[-1:]), None)
     failed_at = lead_up[-1] if lead_up else -1
-    typed = ran or max(commands, key=lambda c: _rank(c, outline, logged, failed_at), default=None)
+    role = _role(log)
+
+    def rank(typed: ShellCommand) -> tuple[int, ...]:
+        return _rank(typed, outline, logged, failed_at, role)
+
+    typed = ran or max(commands, key=rank, default=None)
     snippet = max(snippets, key=lambda one: (bool(one.call), one.is_whole), default=None)
     invocation = parse_command(typed.argv) if typed else Invocation()
     served = logged is not None and logged.is_server
     calls = snippet is not None and snippet.call is not None
+    if snippet and not snippet.is_whole and invocation.script and invocation.model:
+        snippet, calls = None, False  # The script takes its settings from its command line.
     if logged and served and typed and typed.in_prose and invocation.is_server:
         is_its = logged.arguments.get("model") in (None, invocation.model) and typed.has_program
         typed, invocation = (typed, invocation) if is_its else (None, Invocation())
@@ -75,8 +86,18 @@ def failed_command(outline: Outline, log: str, lead_up: Sequence[int]) -> Failed
     return chosen
 
 
+def _role(log: str) -> str | None:
+    """Which side of a split into prefill and decode servers wrote the log, if it is just one."""
+    roles = {role for role, signs in _ROLES.items() if any(sign in log for sign in signs)}
+    return roles.pop() if len(roles) == 1 else None
+
+
 def _rank(
-    typed: ShellCommand, outline: Outline, logged: LoggedStart | None, failed_at: int
+    typed: ShellCommand,
+    outline: Outline,
+    logged: LoggedStart | None,
+    failed_at: int,
+    role: str | None,
 ) -> tuple[int, ...]:
     invocation = parse_command(typed.argv)
     known, is_exact = (logged.arguments, logged.is_exact) if logged else ({}, False)
@@ -96,7 +117,9 @@ def _rank(
         invocation.engine != "python",
         bool(invocation.model),
         not (is_cut and typed.in_prose),  # `ps` stops at the terminal's edge.
-        invocation.arguments.get("node-rank", "0") == "0",
+        role is None or invocation.arguments.get("disaggregation-mode", role) == role,
+        invocation.arguments.get("node-rank", "0") == "0"
+        and "headless" not in invocation.arguments,
         # A manifest's shell line is also found by itself, without its image and variables.
         bool(typed.container) and typed.argv in others,
         typed.at if typed.at < failed_at else -1,  # The nearest above the failure.

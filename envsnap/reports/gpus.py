@@ -21,6 +21,11 @@ _SMI_MEMORY = re.compile(r"\dMiB / {1,4}(\d{1,7})MiB")
 _NPU_ROW = re.compile(
     r"\| {1,3}(\d{1,2}) {1,8}((?:Ascend)?\d{3}[\w-]{0,8}) {1,30}\| {1,3}[A-Z]\w{1,10} "
 )
+# As `nvidia-smi --query-gpu` and many programs list them.
+_NUMBERED = re.compile(
+    r"(?i:device |gpu ?|cuda:)?(\d{1,2}) ?[:,=] ((?:NVIDIA|Tesla|Quadro|AMD Instinct) "
+    r"[\w -]{2,50}?)(?:$|,| \(| \d+ ?MiB)"
+)
 _IN_LOG = (
     r"device_name=([A-Za-z][\w-]{2,60})",
     r"(?:Your (?:device '|GPU \()?|Found (?:GPU\d )?)((?:NVIDIA|Tesla|Quadro) [\w -]{2,50}?)"
@@ -89,9 +94,11 @@ def _listed(outline: Outline, linked: int) -> tuple[dict[int, str], bool]:
     if block.gpus:
         # In collect_env the driver's line follows the last GPU's.
         return block.gpus, block.section != _MODELS
-    for pattern in (_SMI_ROW, _NPU_ROW):
-        if found := [row for row in map(pattern.match, rows) if row]:
-            return {int(row[1]): " ".join(row[2].split()) for row in found}, True
+    for pattern in (_SMI_ROW, _NPU_ROW, _NUMBERED):
+        if found := [(int(row[1]), row[2]) for row in map(pattern.match, rows) if row]:
+            # Where the numbers start again, so does another machine's table.
+            end = next((at for at in range(1, len(found)) if found[at][0] < found[at - 1][0]), None)
+            return {index: " ".join(name.split()) for index, name in found[:end]}, True
     printed = block.fields.get(_MODELS, "")
     printed = printed if is_known(printed) else block.fields.get("Intel GPU models", "")
     models = [re.sub(r"^(?:GPU \d+:|\*) ", "", model) for model in printed.split("\n")]
@@ -126,6 +133,8 @@ def read_gpu(
         told = [] if has_none else _told(outline, log)
         told = (told or [""])[:1] * len(matrix.links) or told
         names, counted = dict(enumerate(told)), bool(matrix.links) or "Summary by" in block.fields
+    elif not any(names.values()):  # On some AMD hosts, torch knows no names.
+        names = dict.fromkeys(names, next(iter(_told(outline, log)), ""))
     memory = [int(found[1]) * 2**20 for found in map(_SMI_MEMORY.search, rows) if found]
     devices = tuple(
         GpuDevice(

@@ -20,7 +20,7 @@ _BETWEEN = r"[\s:：=`*'\"(\[|,]"  # Not < or >: a bound is no version.
 # Words for what has a version, which name no package.
 _FORMS = (
     r"versions?|images?|docker|container|releases?|tag|latest|nightly|branch|checkout|code|package"
-    r"|build|wheel|baseline|env|tested|installed"
+    r"|build|wheel|baseline|env|tested|installed|new"
 )
 # These have versions of their own, close to vLLM's, and their reports seldom say whose is meant.
 _PLUGINS = r"vllm[-_ ]?(?:ascend|omni|gaudi|spyre|metal|neuron)"
@@ -31,7 +31,7 @@ _AFTER_NAME = (
 _AFTER_NO_NAME = (
     rf"(?:^[\s*-]*(?:\[\w+\])?|[^\0-\x7f]|->|\b(?:{_FORMS}|b|on|in|with|to|from|since|till|of|at"
     rf"|and|or|is|are|both|us(?:e|ing)|running|install|up(?:grade|date)))(?!\"){_BETWEEN}{{0,8}}"
-    r"(?:v ?)?$"
+    r"(?:v ?)?$|\(v$"
 )
 # Packages whose versions look like an engine's.
 _OWNERS = (

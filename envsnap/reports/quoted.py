@@ -13,7 +13,8 @@ from envsnap.reports.outline import Outline, OutputBlock
 _ERROR = re.compile(
     r"""(?<![\w.])(?:[a-z_]\w{0,40}\.){0,8}
     ([A-Z]\w{1,80}(?:Error|Exception) | (?<![a-zA-Z]\ )Exception)
-    (?: (?:\([^()]{0,80}\))?:(?:\ (?=[^\s*])|(?=\w+\ )) | \((['"])(?=\S) | \ (['"])(?=\w+\ \w) )""",
+    (?: (?:\([^()]{0,80}\))?:(?:\ (?=[^\s*])|(?=\w+\ ))
+      | \ ?\((['"])(?=\S) | \ (['"])(?=\w+\ \w) )""",
     re.ASCII | re.VERBOSE,
 )
 # A sentence about the past, a program's log line, or a commit's subject.
@@ -24,7 +25,7 @@ _IN_CODE = re.compile(r"\b(?:raise|except|print|logger|logging|return|class)\b[ 
 _BARE_ERROR = re.compile(r"[Ee]rror: \S+ \S+ \S")
 # What a library says as it fails, whichever class Python then gives it.
 _LIBRARYS_ERROR = re.compile(
-    r"\b(?:CUDA|HIP|NCCL) [Ee]rror: [a-zA-Z][^`\"*]+|Value error, \w.+|ptxas fatal +: [^`\"]+"
+    r"\b(?:CUDA|HIP|NCCL) [Ee]rror: ?[a-zA-Z][^`\"*]+|Value error, \w.+|ptxas fatal +: [^`\"]+"
 )
 _POINTS_AT_AN_ERROR = re.compile(
     r"(?i)(?:\berror|报错|错误)[^.。]{0,40}[:：]\W{0,3}$|^\W{0,8}error(?: \w{1,12})?\W{0,4}$"
@@ -43,15 +44,18 @@ _COMMON_CLASSES = ("Error", "Exception", "RuntimeError", "ValueError", "Assertio
 
 def answered_error(rows: Sequence[str]) -> str | None:
     """The error in a server's JSON answer, as a line of a traceback would give it."""
+    return next((f"{kind}Error: {message}" for kind, message in _answers(rows) if kind), None)
+
+
+def _answers(rows: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The kind, if it is given, and the message of each answer that is an error."""
     text = " ".join(rows[:_MOST_LINES]).replace('\\"', "”")
     for start in list(re.finditer(r"""["']error["'](?:: ?\{|,)""", text))[:8]:
         body = text[start.end() : start.end() + 3000]
-        message = re.search(r"""message["']?[:=] ?(["'])(.+?)\1 ?[,}]""", body)
         kind = re.search(r"""type["']?[:=] ?["']([\w ]+(?=Error["'])|Bad ?Request)""", body)
-        if message and kind:
+        if message := re.search(r"""message["']?[:=] ?(["'])(.+?)\1 ?[,}]""", body):
             said = message[2].replace("\\n", " ").replace("”", '"')
-            return f"{kind[1].replace(' ', '')}Error: {said}"
-    return None
+            yield kind[1].replace(" ", "") if kind else "", said
 
 
 def quoted_error(prose: Sequence[str]) -> str | None:
@@ -92,6 +96,8 @@ def bare_error(
         is_a_tools = DIAGNOSTIC.search(said) and re.match(r"\S+[:(]\d|ptxas|nvcc", said)
         kind: FailureKind = "exit" if is_a_tools else "exception"
         return Failure(kind, message=said, probable=True)
+    if said := next((message for _, message in _answers(outline.rows)), None):
+        return Failure("exception", message=said, probable=True)
     for block in output:
         if found := _ANSWERED_500.search(block.text):
             return Failure("exception", f"HTTP {found[2]}", f"{found[1]} answered {found[2]}")

@@ -72,6 +72,7 @@ def read_texts(
     date: str | None = None,
     url: str | None = None,
     comments: Sequence[tuple[str, str | None]] = (),
+    is_whole: bool = True,
 ) -> Reading:
     """Read the parts of one report. `comments`, each with its date, follow the first part."""
     threads = [_posts(lines_of(text)) for text in texts or [""]]
@@ -101,8 +102,8 @@ def read_texts(
     snapshot = recording.snapshot
     is_about_one = re.search("(?i)vllm|sglang", unrecorded)
     facts = snapshot.engine.version or snapshot.engine.model or snapshot.machine.gpu.devices
-    # An issue that holds nothing is answered with what to ask for, unless that is attached.
-    is_issue = not links and _ISSUE.search(unrecorded)
+    # An issue that holds nothing is answered with what to ask for, unless that is elsewhere.
+    is_issue = is_whole and not links and _ISSUE.search(unrecorded)
     if not (outline.has_report or log.failure or (facts and is_about_one) or is_issue):
         raise _refusal(texts, links)
     assert snapshot.report is not None

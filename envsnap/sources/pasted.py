@@ -49,7 +49,9 @@ def load_report(sources: Sequence[str], date: str | None = None) -> Recording:
             raise TooLarge("the text, taken together,", MAX_TEXT_BYTES)
     unfetched = [f"some comments, since {shortfall}"] if shortfall else []
     try:
-        reading = read_texts(texts, date=written, url=url, comments=comments)
+        reading = read_texts(
+            texts, date=written, url=url, comments=comments, is_whole=not unfetched
+        )
     except NoReport as error:
         what = "; not fetched: ".join((error.what, *unfetched))
         raise NoReport(what, error.advice) from None
