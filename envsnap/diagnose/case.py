@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envsnap.diagnose.advice import Advice, as_option, steps, worded
 from envsnap.diagnose.links import Link
 from envsnap.engines.entry import find_entry
-from envsnap.engines.settings import spellings
+from envsnap.engines.settings import earlier_spellings, spellings
 from envsnap.engines.signs import READY
 from envsnap.failure.effects import is_effect
 from envsnap.failure.scanning import line_end
@@ -176,9 +176,12 @@ class Case:
             if isinstance(step, str):
                 sentences.append(self.worded(step))
             elif (setting := self.worded(step.setting)) and not self.had(setting):
-                sentences.append(f"Try {setting}, {step.why}.")
+                sentences.append(f"Run with {setting}, {step.why}.")
                 changes += self.changes_for(setting) if step.may_cure else ()
-        return " ".join(sentences), tuple(changes)
+        text = " ".join(sentences)
+        for purpose, sentence in earlier_spellings(self.engine, self.engine_version).items():
+            text += f" {sentence}" * (self.worded(f"{{{purpose}}}") in text)
+        return text, tuple(changes)
 
     def changes_for(self, setting: str) -> tuple[str, ...]:
         """A setting as replay's options. A script has its own flags, and takes no engine's."""

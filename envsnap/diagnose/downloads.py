@@ -72,12 +72,16 @@ def hub_unreachable(case: Case) -> Found | None:
     # The hub also raises LocalEntryNotFoundError after it has answered "forbidden".
     if not quote or case.says("401 ", "403 ", "404 "):
         return None
-    model = plain_word(case.snapshot.engine.model, "MODEL")
+    # It may be a draft model, or a benchmark's data, and not the model that is served.
+    url = case.chain_says("/resolve/") or ""
+    named = re.search(r"(?:\.com?|url: )/(datasets/)?([\w.-]{1,99}/[\w.-]{1,99})/resolve/", url)
+    repository = plain_word(named[2] if named else case.snapshot.engine.model, "MODEL")
+    repository += " --repo-type dataset" if named and named[1] else ""
     offline = [case.variable(name) for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")]
     return Found(
-        "A file of the model is not in the cache, and could not be had from the hub",
+        "A file is not in the cache, and could not be had from the hub",
         (quote, *offline, case.variable("HF_ENDPOINT")),
-        f"Download it first where there is a network (hf download {model} --local-dir FOLDER), "
-        "and pass that folder as the model.",
-        link=links.guide("hangs-downloading-a-model"),
+        f"Download it first where there is a network (hf download {repository} --local-dir "
+        "FOLDER), and pass what was downloaded in place of its name.",
+        links.ByEngine(links.guide("hangs-downloading-a-model"), links.MODEL_FILES.sglang),
     )

@@ -65,9 +65,9 @@ _PARTS = (
     ),
     _Part(
         "the preparing of images, videos or audio",
-        "/vllm/multimodal/|/srt/multimodal/",
-        "Check that transformers' own processor takes this input. Another size or format of it "
-        "may avoid the error.",
+        r"/vllm/multimodal/(?!registry)|/srt/multimodal/|:call_hf_processor|_utils/processor\.py",
+        "Check that the model's processor works with this version of transformers alone. If only "
+        "some inputs fail, another size or format may avoid it.",
     ),
     _Part("multi-step scheduling", "multi_step", "Without --num-scheduler-steps, it is not used."),
     _Part(
@@ -184,6 +184,8 @@ def _failed_part(case: Case) -> _Part | None:
     frames = [frame for frame in (case.engine_frame, case.raised_in) if frame]
     # A module is imported whether or not its feature is on.
     if case.engine_frame is None or any(frame.function == "<module>" for frame in frames):
+        return None
+    if case.place("/huggingface_hub/", "/modelscope/"):  # Any part may download.
         return None
     places = [f"{frame.file}:{frame.function}" for frame in frames[:1]]
     places += [f.file for f in frames[1:] if re.search("/(aiter|deep_ep|lmcache)/", f.file)]

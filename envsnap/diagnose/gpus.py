@@ -15,7 +15,9 @@ _SYMBOLS = {
     "cu[A-Z]": "libcuda",
 }
 _NO_NVIDIA_DRIVER = ("Found no NVIDIA driver", "libcuda.so.1: cannot open", "libcuda.so cannot fou")
-_GENERATION = r"(?:\b[Ss][Mm][ _]?\d|Ampere|Hopper|Blackwell|(?:[Cc]ompute|CUDA) ?[Cc]apabilit)"
+_GENERATION = (
+    r"(?:\b[Ss][Mm][ _>=]{0,4}\d|Ampere|Hopper|Blackwell|(?:[Cc]ompute|CUDA) ?[Cc]apabilit)"
+)
 _NEEDS_ANOTHER_GPU = re.compile(
     r"(?:[Oo]nly|[Rr]equire|not supported|[Uu]nsupported|No implemented|at least|Please use)"
     rf".{{0,80}}{_GENERATION}|{_GENERATION}.{{0,80}}(?:at least|too low|>=|not supported)"
@@ -33,8 +35,8 @@ def no_gpu_visible(case: Case) -> Found | None:
         "No accelerator (CUDA",
         "Cannot access accelerator device when none is available",
     )
-    if case.platform != "rocm":  # There, a build for CUDA is the fault.
-        quote = quote or case.says(*_NO_NVIDIA_DRIVER)
+    if (said := case.says(*_NO_NVIDIA_DRIVER)) and case.platform != "rocm":  # There, it needs none.
+        quote = said
     torch, gpu = case.machine.torch, case.machine.gpu
     has_engine = case.version("vllm") or case.version("sglang")
     none_seen = gpu.visible == () and gpu.vendor in (None, "nvidia")
@@ -151,6 +153,8 @@ def gpu_arch_unsupported(case: Case) -> Found | None:
     device = next((d for d in case.machine.gpu.devices if d.compute_capability), None)
     built = " ".join(case.machine.torch.architectures)
     this_gpu = f"compute capability {device.compute_capability}" if device else "this GPU"
+    if case.platform == "rocm":  # There, the gfx name counts.
+        device, this_gpu = None, "this GPU's gfx architecture"
     if "bfloat16" in quote.lower() or ".bf16" in quote:
         advice = "Run with --dtype float16, or with float32 if the model does not work in float16."
     elif "fp8e4nv" in quote:

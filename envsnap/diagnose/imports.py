@@ -75,11 +75,14 @@ def package_api_mismatch(case: Case) -> Found | None:
     user = (asker[1] or asker[2]) if asker else None
     if user == name or not (user or found_at or name in ENGINES or (case.engine and not frames)):
         return None
+    could_be_hidden = name in ENGINES and not found_at
     return Found(
         f"{user or 'The code'} asks {name} for something that the installed version does not have",
         (case.headline, case.installed(normalized_name(name)), user and case.installed(user)),
         f"Install versions of {user or 'that code'} and {name} that were released for each other, "
-        "best together in a clean environment. `pip check` shows a broken requirement.",
+        "best together in a clean environment. `pip check` shows a broken requirement."
+        + f" A folder named {name} where it runs would hide the installed one."
+        * could_be_hidden,
         links.REQUIREMENTS,
     )
 

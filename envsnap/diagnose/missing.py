@@ -4,6 +4,7 @@ import re
 import shlex
 
 from envsnap.engines.entry import find_entry
+from envsnap.engines.names import ENGINES
 from envsnap.model.record import Record
 from envsnap.model.snapshot import Snapshot
 
@@ -17,6 +18,7 @@ class Missing(Record, frozen=True):
 
     facts: tuple[str, ...]
     command: str  # For the reporter to run where it failed.
+    otherwise: str | None = None  # From outside the container or pod, without a new run.
 
 
 def missing(snapshot: Snapshot) -> Missing | None:
@@ -39,12 +41,19 @@ def missing(snapshot: Snapshot) -> Missing | None:
         "the script or code that it ran": snapshot.report and snapshot.report.missing_code,
         "the requests that it was serving": no_requests,
         "the engine's version": pasted and not snapshot.engine.version,
+        "the model": pasted and snapshot.engine.name in ENGINES and not snapshot.engine.model,
         "the GPUs and their driver": pasted and not gpu.devices and gpu.visible is None,
         "the versions of all packages": pasted and not snapshot.machine.packages_complete,
     }
     facts = tuple(fact for fact, lacking in lacks.items() if lacking)
     options = ["--record-requests"] * no_requests + ["--stall", _STALL_SECONDS] * no_stacks
     line = shlex.join(command.argv)
-    if not line.isprintable() or not 0 < len(line) < _LONGEST_COMMAND or "REDACTED" in line:
+    is_ours = pasted and any(file.path in command.argv for file in snapshot.files)  # A made script.
+    is_usable = line.isprintable() and 0 < len(line) < _LONGEST_COMMAND and "REDACTED" not in line
+    if is_ours or not is_usable:
         line = "YOUR COMMAND"
-    return Missing(facts, " ".join(("envsnap capture", *options, "--", line))) if facts else None
+    box, attach = snapshot.machine.box, None
+    if pasted and find_entry(command.argv).is_server and (box.kubernetes or box.container):
+        attach = f"envsnap attach --{'pod' if box.kubernetes else 'container'} NAME"
+    capture = " ".join(("envsnap capture", *options, "--", line))
+    return Missing(facts, capture, attach) if facts else None

@@ -115,7 +115,7 @@ def transformers_mismatch(case: Case) -> Found | None:
         if suits_engine(machine, "transformers", below):
             wanted = ",".join(filter(None, (allowed, below)))
             advice = f"Downgrade it ({install('transformers', wanted)}), or u{advice[1:]}"
-    elif broken:
+    elif broken and not (unknown and _is_above_range(case)):  # An older one knows no more models.
         advice, wanted = broken.advice, broken.wanted
     elif unknown or (have and saved and saved != have and not in_engine):
         misfit = "model"
@@ -152,6 +152,10 @@ def transformers_mismatch(case: Case) -> Found | None:
         link=link,
         changes=(install("transformers", wanted).replace("pip install", "--with"),) * bool(wanted),
     )
+
+
+def _is_above_range(case: Case) -> bool:
+    return not suits_engine(case.machine, "transformers", f">={case.version('transformers')}")
 
 
 def _fails_in_transformers(case: Case) -> bool:

@@ -111,6 +111,8 @@ def _in_traceback(case: Case, conflict: BrokenRequirement) -> bool:
     is_api_error = case.exception in _API_ERRORS
     if needed in ("torch", *ENGINES) and not is_api_error:
         return False
+    if case.says("does not recognize this architecture"):  # Meeting the range need not cure that.
+        return False
     if case.says(f"'{needed}'", f"'{needed}.", f"{needed}>", f"{needed}<", f"{needed}="):
         return True
     suspects = [needed] if conflict.by_engine else [needed, needer]

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 
+_FIXED_LIMIT = "the time limit, in a release that lets it be set"
 # By purpose: each spelling with the release that brought it, newest first. Empty: there is none.
 _Spellings = dict[str, dict[tuple[int, ...], str]]
 _VLLM: _Spellings = {
@@ -22,11 +24,11 @@ _VLLM: _Spellings = {
     "workspace": {(): "VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE"},
     "start_timeout": {
         (0, 14): "VLLM_ENGINE_READY_TIMEOUT_S",
-        (): "the time limit, in a release that lets it be set",
+        (): _FIXED_LIMIT,
     },
     "step_timeout": {
         (0, 9, 2): "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS",
-        (): "the time limit, in a release that lets it be set",
+        (): _FIXED_LIMIT,
     },
 }
 _SGLANG: _Spellings = {
@@ -87,13 +89,27 @@ def release(version: str | None) -> tuple[int, ...]:
 
 def spellings(engine: str | None, version: str | None, platform: str = "cuda") -> dict[str, str]:
     """Each setting by its purpose. An unknown engine is taken as vLLM, and as its newest."""
-    numbers = release(version)
-    # A build from a checkout without its tags calls itself 0.1.devN.
-    known = numbers and not (version or "").startswith("0.1.dev")
+    numbers, known = release(version), _is_known(version)
     return _BY_PLATFORM[platform] | {
         purpose: next(text for since, text in choices.items() if not known or numbers >= since)
         for purpose, choices in (_SGLANG if engine == "sglang" else _VLLM).items()
     }
+
+
+def earlier_spellings(engine: str | None, version: str | None) -> dict[str, str]:
+    """Where the release is unknown: for each setting that was renamed, a sentence that says so."""
+    table = {} if _is_known(version) else _SGLANG if engine == "sglang" else _VLLM
+    return {
+        purpose: f"Before {'.'.join(map(str, (*since, 0)[: max(2, len(since))]))}, {new} is {old}."
+        for purpose, choices in table.items()
+        for (since, new), (_, old) in pairwise(choices.items())
+        if old != _FIXED_LIMIT
+    }
+
+
+def _is_known(version: str | None) -> bool:
+    """A build from a checkout without its tags calls itself 0.1.devN."""
+    return bool(release(version)) and not (version or "").startswith("0.1.dev")
 
 
 def default_memory_share(

@@ -135,11 +135,13 @@ def missing_section(snapshot: Snapshot, findings: Sequence[Finding]) -> Section:
     if lacking is None:
         return Section("What is missing", [])
     known = "The cause is not known yet" if explains(findings) else "No known cause fits"
+    opening = f"{known}. These would help to find it:"
     return Section(
         "What is missing",
         [
-            Line(f"{known}. These would help to find it:", prose=True),
+            Line(opening if snapshot.failure else "These would show what is wrong:", prose=True),
             Line("\n".join(lacking.facts), "missing"),
             Line(lacking.command, "supply with"),
+            *([Line(lacking.otherwise, "or")] if lacking.otherwise else []),
         ],
     )

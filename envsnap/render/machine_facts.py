@@ -30,6 +30,7 @@ def versions_section(snapshot: Snapshot) -> Section:
         "plugins": joined(*machine.platform_plugins),
         "OS": joined(system.os, system.architecture, system.kernel, system.libc),
         "GPUs": _gpus(machine.gpu),
+        "GPU count": "gpu.devices" in machine.inferred and "not given: there may be more",
         "driver": joined(
             machine.gpu.driver_version, _named("up to CUDA", machine.gpu.driver_cuda_version)
         ),

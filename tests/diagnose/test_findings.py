@@ -95,6 +95,15 @@ def test_transformers_advice_stays_within_what_the_engine_requires():
     assert "pip" not in findings(facts | twice)["transformers-mismatch"].advice
 
 
+@pytest.mark.parametrize(("version", "fits"), [("4.50.0", True), ("5.5.0", False)])
+def test_an_unknown_architecture_is_not_met_with_an_older_transformers(version, fits):
+    facts = installed("vllm 0.19.0", f"transformers {version}", requires=["transformers>=4.56,<5"])
+    unknown = "ValueError: Transformers does not recognize this architecture"
+    found = findings(facts | fails(unknown, file="transformers/auto.py"))
+    assert ("pip install" in found["transformers-mismatch"].advice) == fits
+    assert found["dependency-conflict"].note
+
+
 @pytest.mark.parametrize(
     ("version", "hint", "facts", "raises"),
     [
@@ -117,10 +126,10 @@ def test_a_setting_to_try_is_one_that_the_run_did_not_have():
     facts = fails("RuntimeError: CUDA error: an illegal memory access was encountered")
     found = findings(facts)["gpu-kernel-fault"]
     assert found.changes == ("--arg=--enforce-eager",)
-    assert "Try CUDA_LAUNCH_BLOCKING=1" in found.advice and "Try --enforce-eager" in found.advice
+    assert "CUDA_LAUNCH_BLOCKING=1" in found.advice and "--enforce-eager" in found.advice
     facts |= flags(enforce_eager="true") | env(CUDA_LAUNCH_BLOCKING="1")
     found = findings(facts)["gpu-kernel-fault"]
-    assert found.changes == () and "Try" not in found.advice
+    assert found.changes == () and "Run with" not in found.advice
 
 
 @pytest.mark.parametrize(
@@ -135,6 +144,20 @@ def test_a_setting_to_try_is_one_that_the_run_did_not_have():
 def test_advice_names_the_tools_of_the_hardware_that_failed(error, facts, tool):
     found = findings(fails(f"RuntimeError: {error}", "load_model") | facts)
     assert f"with {tool} that" in found["gpu-out-of-memory"].advice
+
+
+@pytest.mark.parametrize(("version", "says_both"), [(None, True), ("1.0.1", False)])
+def test_a_renamed_flag_is_given_both_ways_for_an_unknown_release(version, says_both):
+    facts = fails("RuntimeError: an illegal memory access") | {"engine.name": "sglang"}
+    advice = findings(facts | {"engine.version": version})["gpu-kernel-fault"].advice
+    assert "--disable-decode-cuda-graph" in advice
+    assert ("Before 1.0, " in advice and "is --disable-cuda-graph." in advice) == says_both
+
+
+def test_the_download_to_make_is_the_one_that_failed():
+    said = "E.OfflineModeIsEnabled: Cannot reach https://huggingface.co/datasets/a/b/resolve/main/c"
+    found = findings(fails(said) | {"engine.model": "org/m"})["hub-unreachable"]
+    assert "hf download a/b --repo-type dataset " in found.advice
 
 
 def test_sglang_is_given_its_own_flags_and_pages():
@@ -158,6 +181,16 @@ def test_a_finding_that_only_says_where_to_look_does_not_settle_the_failure():
         ({"origin": "import"}, "the command that was run", "-- YOUR COMMAND"),
         ({"origin": "import", "command.argv": ["a", "b c"]}, "all packages", "-- a 'b c'"),
         ({"origin": "import", "command.argv": ["a\nb"]}, "all packages", "-- YOUR COMMAND"),
+        ({"origin": "import", "engine.name": "vllm"}, "the model", "-- YOUR COMMAND"),
+        (
+            {
+                "origin": "import",
+                "command.argv": ["python", "repro.py"],
+                "files": [{"path": "repro.py", "member": "a", "why": "made from the log"}],
+            },
+            "all packages",
+            "-- YOUR COMMAND",
+        ),
         ({"command.argv": ["a"], "failure.kind": "hang"}, "stuck", "--stall 120 -- a"),
         (
             {"command.argv": ["a"], "command.became_ready": True},
@@ -169,6 +202,13 @@ def test_a_finding_that_only_says_where_to_look_does_not_settle_the_failure():
 def test_what_is_missing_comes_with_the_command_that_supplies_it(facts, lacks, command):
     found = missing(recorded(fails("KeyError: 1") | facts).snapshot)
     assert lacks in " ".join(found.facts) and found.command == f"envsnap capture {command}"
+
+
+def test_a_server_in_a_container_can_be_attached_to():
+    facts = {"origin": "import", "command.argv": ["vllm", "serve", "a"]}
+    assert missing(recorded(facts).snapshot).otherwise is None
+    found = missing(recorded(facts | {"m.box.container": {}}).snapshot)
+    assert found.otherwise == "envsnap attach --container NAME"
 
 
 def test_a_whole_capture_lacks_nothing():

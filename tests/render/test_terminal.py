@@ -5,8 +5,10 @@ from msgspec.structs import replace
 
 from envsnap.model.failure import Failure, Stack
 from envsnap.model.hardware import Gpu, GpuDevice
+from envsnap.model.machine import Machine
 from envsnap.model.run import Request, Sample
 from envsnap.model.snapshot import Recording, Report, Snapshot
+from envsnap.render.machine_facts import versions_section
 from envsnap.render.section import Line, plain
 from envsnap.render.terminal import print_recording, summary_lines
 from envsnap.text import ranges
@@ -48,6 +50,13 @@ def test_a_bare_signal_is_called_weak(sections):
     shown = sections(recording(failure=Failure("signal", signal="SIGKILL", probable=True)))
     assert shown["Root cause"][0] == "Killed by SIGKILL (probably)"
     assert "weak" in shown["Root cause"][-1]
+
+
+def test_gpus_that_a_report_only_names_are_not_passed_off_as_counted():
+    named = Machine(gpu=Gpu(devices=(GpuDevice("H200"),)), inferred={"gpu.devices": "only named"})
+    for one, warns in ((named, True), (Machine(gpu=named.gpu), False)):
+        lines = versions_section(Snapshot("import", machines=(one,))).lines
+        assert any("there may be more" in line.text for line in lines) == warns
 
 
 def test_a_bare_wrapper_is_not_passed_off_as_the_cause():

@@ -1,6 +1,7 @@
 """Errors of installing and building, and of an install that lacks a part."""
 
 from envsnap.diagnose import links
+from envsnap.diagnose.advice import Try
 from envsnap.diagnose.known_errors.row import KnownError
 from envsnap.diagnose.links import INSTALLING
 
@@ -243,6 +244,16 @@ ROWS = (
             "was removed in the NumPy 2",
         ),
         link="https://numpy.org/devdocs/user/troubleshooting-importerror.html",
+    ),
+    KnownError(
+        "mkl-threading-conflict",
+        "Intel's MKL, as conda's NumPy has it, chose threads that clash with torch's",
+        (
+            Try("MKL_THREADING_LAYER=GNU", "so that both use libgomp"),
+            "Importing numpy before torch avoids it too.",
+        ),
+        says=("MKL_THREADING_LAYER=INTEL is incompatible with libgomp",),
+        link="https://github.com/pytorch/pytorch/issues/37377",
     ),
     KnownError(
         "system-libraries-too-old",

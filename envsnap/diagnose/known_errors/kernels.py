@@ -176,6 +176,7 @@ ANY_OTHER_CALL = (
         says=(
             *("CUDA error: ", "CUDA Error: ", "CUDA driver error", "Failed: CUDA error "),
             *("Failed: Cuda error ", "HIP error: ", "Triton Error [CUDA]", "Triton Error [HIP]"),
+            *("CUDA error (", "CUDART error: "),
         ),
         link=links.DEBUGGING_KERNELS,
     ),
@@ -187,6 +188,7 @@ ANY_OTHER_CALL = (
             "files under ~/ascend/log. Check that CANN, torch_npu and the engine's Ascend plugin "
             "are versions made for each other.",
             BLOCKING,
+            NO_GRAPHS,
         ),
         says=(
             *("NPU function error", "HCCL function error", "OPS function error", "NPU error, err"),

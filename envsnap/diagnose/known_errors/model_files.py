@@ -66,6 +66,15 @@ ROWS = (
         link=links.ByEngine(links.manual("features/quantization/gguf"), links.LOADING.sglang),
     ),
     KnownError(
+        "mistral-formats-mixed",
+        "Code for transformers' tokenizers was given Mistral's own",
+        "Load the model in one format: set --tokenizer-mode, --config-format and --load-format all "
+        "to mistral, or all to transformers' if the repository has those files. If they agree, "
+        "this feature does not work with Mistral's tokenizer in this release.",
+        says=("'MistralTokenizer' object has no attribute",),
+        link=links.manual("features/tool_calling", "mistral-models-mistral"),
+    ),
+    KnownError(
         "lora-rank-too-high",
         "The adapter's rank is above the server's limit",
         "Set --max-lora-rank to the adapter's rank or more.",

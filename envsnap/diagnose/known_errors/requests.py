@@ -96,6 +96,7 @@ ROWS = (
             *("validation error ... for ... CompletionRequest", "'loc': ('body'"),
             "BadRequestError: ... validation error",
         ),
+        unless=tuple(f"Response{end}" for end in (" ", "\n", "\\n")),  # The server's own answer.
         link=links.ByEngine(
             links.manual("serving/online_serving"), links.sglang("entrypoints/openai/protocol.py")
         ),

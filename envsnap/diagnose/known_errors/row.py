@@ -16,12 +16,13 @@ class KnownError(Record, frozen=True):
     link: Link
     within: tuple[str, ...] = ()  # In the "file:function" of where it was raised.
     logged: tuple[str, ...] = ()  # Anywhere in the log, where the error alone says too little.
+    unless: tuple[str, ...] = ()  # Words of the error that make it another.
     unless_at: str | None = None  # In a source line where the words mean something else.
 
     def __call__(self, case: Case) -> Found | None:
         """The row as a rule."""
         quote = case.says(*self.says)
-        if not quote:
+        if not quote or case.says(*self.unless):
             return None
         place = case.place(*self.within, innermost=True)
         line = (case.frames[-1].source if case.frames else None) or ""

@@ -138,7 +138,7 @@ CASES = [
     Case(
         "optional-feature-failed",
         raised_in("sglang/srt/model_executor/cuda_graph_runner.py", "KeyError: 3", "replay"),
-        "Try --disable-decode-cuda-graph",
+        "Run with --disable-decode-cuda-graph",
         [
             raised_in("sglang/srt/model_executor/cuda_graph_runner.py", "KeyError: 3", "capture"),
             raised_in("sglang/srt/lora/lora.py", "KeyError: 3", "<module>"),

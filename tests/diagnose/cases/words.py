@@ -193,6 +193,12 @@ engine-in-daemon-process | AssertionError: daemonic processes are not allowed to
   | AssertionError: can only join a child process
 gguf-unsupported | ValueError: GGUF model with architecture wren is not supported yet. | safetensors
   | ValueError: GGUF magic invalid
+mistral-formats-mixed | AttributeError: 'MistralTokenizer' object has no attribute | one format
+  | AttributeError: 'WrenTokenizer' object has no attribute
+mkl-threading-conflict | OSError: MKL_THREADING_LAYER=INTEL is incompatible with libgomp | =GNU
+  | OSError: MKL is not available
+request-invalid | E.BadRequestError: 1 validation error for Tool | fields
+  | E.BadRequestError: 1 validation error for RerankResponse score
 lora-unsupported | ValueError: WrenForCausalLM does not support LoRA yet. | merge_and_unload
   | ValueError: LoRA is not enabled
 chat-template-missing | ValueError: chat template string (a) appears path-like | absolute path
