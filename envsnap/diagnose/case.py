@@ -117,6 +117,12 @@ class Case:
         return next((name for name in ("sglang", "vllm") if name in names), None)
 
     @property
+    def may_be_engines(self) -> bool:
+        """Whether an engine ran, or a report quotes a bare error and nothing speaks against it."""
+        is_bare = self.snapshot.report and not (self.frames or self.snapshot.engine.name)
+        return bool(self.engine or is_bare)
+
+    @property
     def has_no_engine(self) -> bool:
         """Whether it is certain that neither engine is even installed."""
         installed = self.version("vllm") or self.version("sglang")

@@ -68,7 +68,7 @@ def model_files_unexpected(case: Case) -> Found | None:
         kind = None
     kind = kind or case.in_error(r"Invalid type of HuggingFace (config|processor)")
     kind = kind or case.in_error(r"Unrecognized (config)uration class")
-    if not (kind and case.engine):
+    if not (kind and case.may_be_engines):
         return None
     return Found(
         f"The model's {kind.lower()} is not of the kind that this release expects",

@@ -117,7 +117,8 @@ def settings_refused(case: Case) -> Found | None:
             "support", "must ", "Must ", "requires", "compatible", "cannot ", "only "
         )
         quote = worded or (case.headline if on_purpose else None)
-    if case.engine and case.says("validation error ... for ... Config"):
+    is_validation = case.says("validation error ... for ... Config")
+    if case.may_be_engines and (is_validation or case.error.startswith("Value error, ")):
         quote = case.says("Value error, ", "Assertion failed, ", "Input should")
     if case.engine and case.says("validation error") and case.says("extra_forbidden"):
         return _unknown_entries(case)

@@ -55,7 +55,9 @@ def package_build_failed(case: Case) -> Found | None:
         "subprocess-exited-with-error", "Failed building wheel for", "Failed to build"
     )
     in_build = case.place("setuptools/", "_distutils/", "setup.py", "pyproject_hooks/")
-    by_tool = case.says("ninja: build stopped", "Command '['cmake', '--build'")
+    by_tool = case.says(
+        "ninja: build stopped", "FAILED: ... CMakeFiles/", "Command '['cmake', '--build'"
+    )
     if not (by_tool or (said and (in_build or case.says("subprocess-exited-with-error")))):
         return None
     return Found(

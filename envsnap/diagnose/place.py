@@ -7,12 +7,25 @@ from envsnap.diagnose.advice import Try
 from envsnap.diagnose.case import Case, Found
 from envsnap.failure.effects import CLIENT_ERRORS, is_effect
 
-_COMPILER_ERRORS = ("BackendCompilerFailed", "InductorError", "TorchRuntimeError", "Unsupported")
+_COMPILER_ERRORS = (
+    "BackendCompilerFailed",
+    "InductorError",
+    "TorchRuntimeError",
+    "Unsupported",
+    "ConstraintViolationError",
+)
 _HOLD_THEIR_CAUSE = ("ExceptionGroup", "BaseExceptionGroup", "RayTaskError")
 
 
 def only_the_clients_error(case: Case) -> Found | None:
     """A client lost its server, or was answered with status 500, and only its side is here."""
+    if case.snapshot.report and (case.exception or "").startswith("HTTP 5"):
+        return Found(
+            "The server answered with an error, and its traceback was not found in this log",
+            (case.headline,),
+            "Add the request, the body of the answer, and the server's log from the same moment.",
+            link=None,
+        )
     was_reset = case.exception == "ConnectionResetError" and case.logged("Serving Benchmark Result")
     if case.exception not in CLIENT_ERRORS and not was_reset:
         return None

@@ -58,7 +58,10 @@ ROWS = (
         "that has it (uv looks past the first index only with --index-strategy "
         "unsafe-best-match). If two requirements clash, install the engine alone in a clean "
         "environment, and pin nothing that it pins.",
-        says=("ResolutionImpossible", "have conflicting dependencies", "No solution found when"),
+        says=(
+            *("ResolutionImpossible", "have conflicting dependencies"),
+            *("No solution found when", "Failed to resolve dependencies for"),
+        ),
         link=INSTALLING,
     ),
     KnownError(

@@ -102,6 +102,13 @@ ROWS = (
         ),
     ),
     KnownError(
+        "request-invalid",
+        "OpenAI's client takes only the parameters of OpenAI's own API",
+        "Pass those of the engine in extra_body, as in extra_body=dict(top_k=20).",
+        says=("Completions.create() got an unexpected keyword argument",),
+        link=links.manual("serving/online_serving/openai_compatible_server"),
+    ),
+    KnownError(
         "model-name-unknown",
         "The request names a model that the server does not serve",
         "Use a name that GET /v1/models lists, or set it with --served-model-name.",

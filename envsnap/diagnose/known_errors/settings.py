@@ -60,7 +60,7 @@ ROWS = (
         "The model, its quantization or a kernel does not work with this dtype",
         "Set --dtype to one that the error allows.",
         says=(
-            "is not supported for quantization method ... Supported dtypes",
+            "is not supported for quantization method",
             "The model type ... does not support float16",
             "FlashAttention only support ... fp16 and bf16",
         ),

@@ -163,6 +163,22 @@ CASES = [
         [fails("E.ValidationError: 1 validation error for Answer\n  a [extra_forbidden]")],
     ),
     Case(
+        "settings-refused",
+        ended_by("exception", message="Value error, a needs b") | {"report": {}},
+        "a needs b",
+        [{"engine.name": "python"}],
+    ),
+    Case(
+        "only-the-clients-error",
+        ended_by("exception", exception="HTTP 500", message="POST /v1/a answered 500")
+        | {"report": {}},
+        "body of the answer",
+        [
+            ended_by("exception", exception="HTTP 400", message="POST /v1/a answered 400"),
+            {"report": None},
+        ],
+    ),
+    Case(
         "engine-code-broken",
         raised_in("vllm/v1/a.py", "NameError: name 'b' is not defined"),
         "optional package",

@@ -199,6 +199,8 @@ mkl-threading-conflict | OSError: MKL_THREADING_LAYER=INTEL is incompatible with
   | OSError: MKL is not available
 request-invalid | E.BadRequestError: 1 validation error for Tool | fields
   | E.BadRequestError: 1 validation error for RerankResponse score
+request-invalid | TypeError: Completions.create() got an unexpected keyword argument | extra_body
+  | TypeError: Wren.create() got an unexpected keyword argument
 lora-unsupported | ValueError: WrenForCausalLM does not support LoRA yet. | merge_and_unload
   | ValueError: LoRA is not enabled
 chat-template-missing | ValueError: chat template string (a) appears path-like | absolute path
