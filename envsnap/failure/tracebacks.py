@@ -216,7 +216,9 @@ class Tracebacks:
         for raised in self._all:
             source = raised.frames[-1].source if raised.frames and not raised.exception else None
             if source and (found := re.match(r"assert\b|raise (?:\w+\.)*([A-Z]\w+)", source)):
-                raised.exception, raised.message = found[1] or "AssertionError", [""]
+                words = re.fullmatch(r"""\((["'])([^"'\\]*)\1\)""", source[found.end() :])
+                raised.exception = found[1] or "AssertionError"
+                raised.message = [words[2] if words else ""]
                 raised.guessed = True
         return [raised for raised in self._all if raised.exception]
 

@@ -30,7 +30,7 @@ def is_exposed(source: SearchText, span: Span) -> bool:
         return False
     is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
     before = source.before(span.start)
-    if "%2F" in value and before.endswith(("?key=", "&key=")):  # A path in a store.
+    if "/" in value and before.endswith(("?key=", "&key=")):  # A path in a store.
         return False
     if (is_masked or re.search(_RECALL_TEST, before)) and not is_opaque(value):
         return False

@@ -5,7 +5,7 @@ import builtins
 import keyword
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -65,7 +65,7 @@ def find_snippets(lines: Lines, skipped: Sequence[bool]) -> list[Snippet]:
         for part in _code_runs(lines, list(group)) if block is not None else ():
             text = textwrap.dedent("\n".join(lines[at].text for at in part)).strip("\n")
             if len(text) < _MAX_CHARACTERS and len(snippets) < _MAX_SNIPPETS:
-                snippets.append(_snippet(text, part))
+                snippets += _snippets(text, part)
     return snippets
 
 
@@ -86,11 +86,14 @@ def _code_runs(lines: Lines, places: list[int]) -> list[list[int]]:
     return [run for run in runs if any(map(shows_code, run))]
 
 
-def _snippet(text: str, places: list[int]) -> Snippet:
+def _snippets(text: str, places: list[int]) -> list[Snippet]:
+    """The code, once for each engine that it builds."""
     tree = parsed(text)
     env = dict(_ENVIRON.findall(re.sub(r"(?m)^\s{0,40}#.*", "", text)))
     undefined = [] if re.search(r"(?m)^\s{0,8}class \w", text) else _REGISTERED.findall(text)[:5]
-    return Snippet(text, places, _call(text), bool(tree and _is_whole(tree)), env, undefined)
+    calls: list[EngineCall | None] = [*_calls(text)]
+    is_whole = bool(tree and _is_whole(tree))
+    return [Snippet(text, places, call, is_whole, env, undefined) for call in calls or [None]]
 
 
 def _is_whole(tree: ast.Module) -> bool:
@@ -111,7 +114,7 @@ def _is_whole(tree: ast.Module) -> bool:
     return imports and used <= bound
 
 
-def _call(text: str) -> EngineCall | None:
+def _calls(text: str) -> Iterator[EngineCall]:
     constants = dict(reversed(_ASSIGNED.findall(text)))
     for found in list(_CALL.finditer(text))[:8]:
         line_start = text.rfind("\n", 0, found.start()) + 1
@@ -131,8 +134,7 @@ def _call(text: str) -> EngineCall | None:
             else:
                 call.values[name] = known
         if call.values or "=" in text:  # Not a sentence's `LLM(...)`.
-            return call
-    return None
+            yield call
 
 
 def _call_at(text: str, start: int) -> ast.Call | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from envsnap.reports import shapes
 from envsnap.reports.labels import DISTINCTIVE, SGLANGS, cpu_label, field_of, label_of
+from envsnap.reports.named_versions import said_versions
 from envsnap.reports.paste import END_OF_PART, Lines
 
 _BEGINS = "Collecting environment information"
@@ -85,8 +86,8 @@ def find_environments(lines: Lines, is_output: Sequence[bool]) -> list[Environme
     return [block for block in blocks if block.fields or block.listed or block.gpus]
 
 
-def main_environment(blocks: Sequence[EnvironmentBlock]) -> EnvironmentBlock:
-    """The first block that a script printed, or else all that was typed."""
+def main_environment(blocks: Sequence[EnvironmentBlock], said: Sequence[str]) -> EnvironmentBlock:
+    """The first printed block whose engine is not `said` to work, or else all that was typed."""
     typed = EnvironmentBlock()
     for block in reversed(blocks):
         typed.fields |= {
@@ -94,11 +95,20 @@ def main_environment(blocks: Sequence[EnvironmentBlock]) -> EnvironmentBlock:
         }
         typed.gpus |= block.gpus
         typed.versions |= block.versions
-    main = next((block for block in blocks if block.is_printed), typed)
+    printed = [block for block in blocks if block.is_printed]
+    if printed[1:]:
+        printed.sort(key=lambda block: _is_said_to_work(block, said))
+    main = next(iter(printed), typed)
     if len(main.fields) < _FEWEST_FIELDS:  # The rest of it was trimmed until it looked typed.
         main.fields, main.versions = typed.fields | main.fields, typed.versions | main.versions
     main.elsewhere = typed.fields
     return main
+
+
+def _is_said_to_work(block: EnvironmentBlock, said: Sequence[str]) -> bool:
+    name = "sglang" if "SGLang Version" in block.fields else "vllm"
+    version = block.fields.get("SGLang Version") or block.fields.get("vLLM Version")
+    return version in said_versions(said, said, name).working
 
 
 def _ends(block: EnvironmentBlock, lines: Lines, at: int, label: str | None, output: bool) -> bool:

@@ -54,7 +54,7 @@ def failed_command(outline: Outline, log: str, lead_up: Sequence[int]) -> Failed
         return _rank(typed, outline, logged, failed_at, role)
 
     typed = ran or max(commands, key=rank, default=None)
-    snippet = max(snippets, key=lambda one: (bool(one.call), one.is_whole), default=None)
+    snippet = max(snippets, key=lambda one: _rank_code(one, outline, logged), default=None)
     invocation = parse_command(typed.argv) if typed else Invocation()
     served = logged is not None and logged.is_server
     calls = snippet is not None and snippet.call is not None
@@ -76,7 +76,8 @@ def failed_command(outline: Outline, log: str, lead_up: Sequence[int]) -> Failed
         chosen = _from_log(logged) if logged else FailedCommand()
     if logged and chosen.engine in (None, "python"):
         chosen.engine, chosen.arguments = logged.engine, chosen.arguments | logged.arguments
-    code = [f"the model's code ({name})" for one in snippets for name in one.registered_models]
+    registered = dict.fromkeys(name for one in snippets for name in one.registered_models)
+    code = [f"the model's code ({name})" for name in registered]
     files = [] if chosen.script else [f for f in parse_command(chosen.argv).files if "." in f]
     chosen.missing[:0] = [f"{what} is missing from the report" for what in code]
     chosen.missing += [f"{path} is missing from the report" for path in files[:10]]
@@ -125,6 +126,20 @@ def _rank(
         typed.at if typed.at < failed_at else -1,  # The nearest above the failure.
         works is False,
         bool(own_words & _words(outline.prose[:1])),  # The title names what sets it apart.
+    )
+
+
+def _rank_code(snippet: Snippet, outline: Outline, logged: LoggedStart | None) -> tuple[int, ...]:
+    values = snippet.call.values if snippet.call else {}
+    model = str(values.get("model") or values.get("model_path") or "")
+    about = re.compile(rf"{re.escape(model.rstrip('/').rpartition('/')[2])}(?![\w-])")
+    said = [one for one in clauses(outline.prose, about) if model and about.search(one.subject)]
+    return (
+        bool(snippet.call),
+        bool(model) and logged is not None and logged.arguments.get("model") == model,
+        not any(clause.works for clause in said),
+        snippet.is_whole,
+        any(clause.in_title for clause in said),
     )
 
 

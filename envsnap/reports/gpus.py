@@ -27,11 +27,12 @@ _NUMBERED = re.compile(
     r"[\w -]{2,50}?)(?:$|,| \(| \d+ ?MiB)"
 )
 _IN_LOG = (
-    r"device_name=([A-Za-z][\w-]{2,60})",
+    r"(?:[Uu]sing|not found).{0,400}?device_name=([A-Za-z][\w-]{2,60})",
     r"(?:Your (?:device '|GPU \()?|Found (?:GPU\d )?)((?:NVIDIA|Tesla|Quadro) [\w -]{2,50}?)"
     r"(?: GPU has| which is|'|\))",
     r"((?:NVIDIA|Tesla) [\w -]{2,50}?) with CUDA capability",
 )
+_FULL_NAME = re.compile(r"(?:NVIDIA|Tesla|Instinct) [A-Z]{1,3}\d|GeForce RTX")
 _VISIBILITY = {
     "nvidia": ("CUDA_VISIBLE_DEVICES",),
     "amd": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
@@ -90,7 +91,7 @@ def logged_gpus(log: str) -> tuple[str, ...]:
 
 def _listed(outline: Outline, linked: int) -> tuple[dict[int, str], bool]:
     """The GPUs that a tool printed, by index, and whether those are all."""
-    block, rows = outline.environment, outline.rows
+    block, rows = outline.environment, [line.text.strip()[:400] for line in outline.lines]
     if block.gpus:
         # In collect_env the driver's line follows the last GPU's.
         return block.gpus, block.section != _MODELS
@@ -114,7 +115,9 @@ def _told(outline: Outline, log: str) -> list[str]:
     typed = [name for kind in kinds for name in typed_gpus(kind)]
     # In a code block, a short line or a labelled one is a person's too.
     listed = [row for row in outline.rows if len(row) < 40 or re.match(r"[\w ]{2,20}: ", row)]
-    said = said_gpus(outline.prose) or said_gpus(listed)
+    in_full = (line.text for line in outline.lines if _FULL_NAME.search(line.text, 0, 400))
+    sources = (outline.prose, listed, list(in_full))
+    said = next(filter(None, (said_gpus(one, fields.get("OS", "")) for one in sources)), [])
     if len(logged := logged_gpus(log)) == 1:  # It has the exact name, but not the number.
         said = [logged[0]] * (len(said) if said and said[0] in logged[0] else 1)
     count = re.match(r"\d{1,2}(?=$|\s)", fields.get("GPU count") or fields.get("GPU", ""))
@@ -130,7 +133,7 @@ def read_gpu(
     names, counted = _listed(outline, len(matrix.links))
     has_none = not names and block.fields.get(_MODELS) == "No CUDA"
     if not names:
-        told = [] if has_none else _told(outline, log)
+        told = _told(outline, log)
         told = (told or [""])[:1] * len(matrix.links) or told
         names, counted = dict(enumerate(told)), bool(matrix.links) or "Summary by" in block.fields
     elif not any(names.values()):  # On some AMD hosts, torch knows no names.

@@ -12,19 +12,25 @@ _GPU = re.compile(
     r"(?P<model>[RG]TX[ -]?(?:PRO ?|A)?\d{4}(?: ?Ti| Pro| ?Ada| ?D\b)?"
     r"|(?<!port )(?<!line )(?:[345]090D?|[2-5]0[6-8]0 ?Ti)|G?[HB][123]00|GB10|H20"
     r"|(?-i:[AH] ?)[18]00|[AH][18]00|A10G?|A[34]0|A[456]000|L[24]0S?|L4|T4|V100|P40|MI\d{3}[XA]?"
-    r"|RX ?\d{4}|R9700|910[ABC]\d?|310P\d?|Arc (?:Pro )?[AB]\d{2,3}|(?:DGX|NVIDIA) Spark"
+    r"|RX ?\d{4}|7900 ?XTX?|R9700|910[ABC]\d?|(?<=Ascend )910"
+    r"|310P\d?|Arc (?:Pro )?[AB]\d{2,3}|(?:DGX|NVIDIA) Spark"
     r"|(?<=Jetson )(?:AGX )?(?:Thor|Orin))s?(?![a-wyz\d])",
     re.ASCII | re.IGNORECASE,
 )
 # From a name in capitals to the maker's spelling.
 _SPELLINGS = (
+    (r"^7900 ?", "RX 7900 "),
     (r"^(?:RTX[ -]?|(?=\d{4}))", "RTX "),
     (r"^(\w) ", r"\1"),
     (r"RTX (\d+) PRO", r"RTX PRO \1"),
     (r".* SPARK", "GB10"),
+    ("ARC PRO", "Arc Pro"),
     (r"(?<=\d) ?(?=TI|ADA|D$)", " "),
 )
 _WORDS = re.compile(r"\b(?:TI|ADA|ARC|THOR|ORIN)\b")
+_OTHER_HARDWARE = re.compile(
+    r"(?i)\b(?:ascend|[cnxt]pu|rocm|amd|mac\w*|(?:an)?other (?:gpu|card|machine|node|server)s?)\b"
+)
 _COUNT_WORDS = {"dual": "2", "two": "2", "four": "4", "eight": "8"}
 _SIZE = r"\d+ ?Gi?B?|SXM\d?|PCIe|HBM\w+|3e|NVL|GPUs?"
 
@@ -47,16 +53,20 @@ def _count(found: re.Match[str]) -> int:
     return max([1, *(int(_COUNT_WORDS.get(word, word)) for word in words)])
 
 
-def said_gpus(prose: Sequence[str]) -> list[str]:
+def said_gpus(prose: Sequence[str], system: str = "") -> list[str]:
     """A name for each GPU of the model that the sentences most clearly tie to the failure."""
     votes: Counter[str] = Counter()
     named: dict[str, list[re.Match[str]]] = {}
-    for clause in clauses([re.sub(r"https?://\S+", "", line[:2000]) for line in prose[:400]], _GPU):
-        here = list(_GPU.finditer(clause.subject)) if clause.votes else []
+    lines = [re.sub(r"https?://\S+", "", line[:2000]) for line in prose[:400]]
+    for clause in clauses(lines, _GPU):
+        here = list(_GPU.finditer(clause.subject))
         models = [re.sub(r"(?<=\d)X$|(?<=\d[BP])\d$", "", _name(found)) for found in here]
         for model, found in zip(models, here, strict=True):
             named.setdefault(model, []).append(found)
         votes.update(dict.fromkeys(models, clause.votes))
+    # With no other to tell it from, "works" is said of something else on the same GPU.
+    if len(named) == 1 and not any(map(_OTHER_HARDWARE.search, (*lines, system))):
+        votes.update(named.keys())
     found_all = named.get(elected(votes) or "", [])
     name = max(map(_name, found_all), key=len, default="")
     return [name] * max(map(_count, found_all), default=0)

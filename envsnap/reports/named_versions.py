@@ -16,6 +16,8 @@ _VERSION = re.compile(  # Nightly wheels are all named 1.0.0.dev.
     re.ASCII | re.IGNORECASE,
 )
 _PYTHON = re.compile(r"(?i)\bpython(?:[\s:：=`*'\"(|,]|version){0,5}(3\.\d\d?(?:\.\d\d?)?)\b")
+# The question that the next line answers.
+_ASKED = re.compile(r"(?:\.__version__| --version)\W{0,4}\n")
 _BETWEEN = r"[\s:：=`*'\"(\[|,]"  # Not < or >: a bound is no version.
 # Words for what has a version, which name no package.
 _FORMS = (
@@ -98,7 +100,7 @@ def printed_version(text: str, name: str) -> str | None:
 
 def said_versions(prose: Sequence[str], rows: Sequence[str], name: str) -> Versions:
     """What the sentences say of the versions of `name`. Other `rows` count where they name it."""
-    text = "\n".join(rows)[: 2**17]
+    text = _ASKED.sub(" ", "\n".join(rows)[: 2**17])
     has_plugin = name == "vllm" and re.search(rf"(?i){_PLUGINS}|ascend", text)
     listed = list(_mentions(text))
     implied = {one.version for one in listed if name in ENGINES and not has_plugin}

@@ -95,7 +95,10 @@ def outline_of(lines: Lines) -> Outline:
     def skipped() -> list[bool]:
         return [is_logged or at in taken for at, is_logged in enumerate(logged)]
 
-    environment, packages = main_environment(environments), PackageList()
+    said = [
+        line.text for line, skip in zip(lines, skipped(), strict=True) if line.text and not skip
+    ]
+    environment, packages = main_environment(environments, said), PackageList()
     read_listed(environment.listed, packages)
     taken |= read_lists(lines, skipped(), packages)
     commands = [*find_commands(lines, skipped()), *find_manifests(lines, skipped())]

@@ -91,7 +91,7 @@ def read_texts(
             left_out.append(f"{counted(later, 'later comment')}: only the first report is read")
     outline = outline_of(lines) if threads[1:] else outline
     if sum(block.is_printed for block in outline.environments) > 1:
-        left_out.insert(0, "a second environment: only the first is read")
+        left_out.insert(0, "a second environment: only one is read")
     log = read_log(outline)
     every_line = (line.text for posts in threads for post in posts for line in post.lines)
     unrecorded = "\n".join(text for text in every_line if text not in log.pasted)

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 from envsnap.reports.labels import DISTINCTIVE, SHARED
+from envsnap.reports.shapes import is_sentence
 
 _PREFIX = r"(?:\([\w =,.]{1,60}pid=\d{1,10}\) ){0,3}"
 _STAMP = r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) \d\d-\d\d \d\d:\d\d:\d\d "
@@ -58,7 +59,7 @@ def _broken(pattern: str, row: str) -> list[str]:
 def _output(row: str) -> list[str]:
     # Two processes that write at once do join two lines, so a third is the sign.
     stamps = len(re.findall(_STAMP, row[:20_000])) if row.count(":") > 3 else 0
-    if stamps > 2 or (stamps and row.startswith("$ ")):
+    if stamps > 2 or (stamps and (row.startswith("$ ") or is_sentence(row))):
         return [line for part in _broken(_PREFIX + _STAMP, row) for line in _traceback(part)]
     return _traceback(row)
 

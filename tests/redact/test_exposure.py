@@ -28,6 +28,8 @@ RANDOM = "q7Lw2ZxR9vTn4KbY8mHc3JdF"
         ('SECRET = "{}"', RANDOM, True),
         ('CLIENT_SECRET = "{}"', "amber-otter-17", True),
         ("mysql -p{}", "123456", True),
+        ("The transfer failed for key {}", RANDOM, False),
+        ("GET http://localhost/metadata?key={}", "store%2Fram%2F" + RANDOM, False),
         ("Postman-Token: {}", "5b1c9e70-3a2f-4d86-9c41-7e0fa2d6b813", False),
         ("https://cdn.hf.co/a?X-Amz-Expires=3600&X-Amz-Signature={}", RANDOM, False),
         ("https://cdn.hf.co/a?token={}", RANDOM, True),

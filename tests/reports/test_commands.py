@@ -385,3 +385,15 @@ def test_a_pod_as_kubectl_describes_it(words):
 def test_a_server_started_from_a_list_or_by_its_file(text, last):
     argv = snapshot_of(text).command.argv
     assert argv == ("python", "-m", "sglang.launch_server", "--model", "a/b", "--tp", last)
+
+
+@pytest.mark.parametrize("role", ["prefill", "decode"])
+def test_of_a_prefill_and_a_decode_server_the_log_tells_which_failed(role):
+    server = "python -m sglang.launch_server --model a/b --disaggregation-mode"
+    log = f"[2026-01-02 03:04:05 TP0] {role.title()} batch. #token: 1\nKeyError: 1\n"
+    assert snapshot_of(f"{log}\n{server} prefill\n\n{server} decode\n").command.argv[-1] == role
+
+
+def test_a_script_that_takes_its_model_from_a_flag_is_not_replaced_by_its_engine_call():
+    text = "python run.py --model a/b\n\n```\nllm = LLM(**settings)\n```\n"
+    assert snapshot_of(text).command.argv == ("python", "run.py", "--model", "a/b")

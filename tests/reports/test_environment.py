@@ -188,3 +188,31 @@ def test_an_environment_that_was_trimmed_until_it_looks_typed_is_still_read():
     snapshot = read_report([text]).snapshot
     assert (snapshot.engine.version, snapshot.machine.torch.version) == ("0.5.6", "2.9.1")
     assert snapshot.machine.package("triton")
+
+
+def devices_of(text):
+    return [device.name for device in read_report([text]).snapshot.machine.gpu.devices]
+
+
+def test_a_numbered_list_gives_the_gpus_of_its_first_machine():
+    rows = "0, NVIDIA L4, 23034 MiB\n1: NVIDIA A40 46068MiB\n\n0, NVIDIA T4\n2, NVIDIA T4\n"
+    assert devices_of(f"vllm==0.9.1\n\n{rows}") == ["NVIDIA L4", "NVIDIA A40"]
+
+
+def test_gpus_that_a_tool_lists_without_names_get_the_one_that_the_reporter_gives():
+    listed = "ROCM available: True\nGPU 0,1:\nsglang: 0.5.6\n"
+    assert devices_of(f"[Bug] NaN on MI355X\n\n{listed}") == ["MI355X"] * 2
+
+
+def test_a_gpu_that_the_tool_did_not_see_is_named_but_not_visible():
+    listed = (
+        "Is debug build: False\nGPU models and configuration: No CUDA\nLibc version: glibc-2.35\n"
+    )
+    gpu = read_report([f"I use an A40.\n\n{listed}"]).snapshot.machine.gpu
+    assert (gpu.devices[0].name, gpu.visible) == ("A40", ())
+
+
+def test_of_two_environments_the_one_that_is_said_to_work_is_left_out():
+    one = "```\nIs debug build: False\nvLLM Version: {}\n```\n"
+    text = "[Bug]: Regression from 0.8.4 to 0.8.5\n\n" + one.format("0.8.4") + one.format("0.8.5")
+    assert read_report([text]).snapshot.engine.version == "0.8.5"

@@ -159,3 +159,34 @@ def test_a_benchmarks_empty_sum_follows_from_the_answers_that_it_lost():
     lost = traceback("aiohttp.ClientPayloadError: cut", "request", "read")
     summing = traceback("IndexError: empty", "<module>", "calculate_metrics", "percentile")
     assert snapshot_of(lost + summing).failure.exception == "ClientPayloadError"
+
+
+@pytest.mark.parametrize(
+    ("text", "exception", "message"),
+    [
+        ('An IndexError ("no such item") is raised.', "IndexError", "no such item"),
+        ("It answers CUDA Error:bad value, so I gave up.", None, "CUDA Error:bad value"),
+        ('```\n{"error": {"message": "too short"}}\n```', None, "too short"),
+        (
+            '```\nFile "a.py", line 1, in f\n  raise OSError("no source")\n```',
+            "OSError",
+            "no source",
+        ),
+    ],
+)
+def test_an_error_that_is_quoted_in_part(text, exception, message):
+    failure = snapshot_of(f"{FORM}{text}\n").failure
+    assert (failure.exception, failure.message, failure.probable) == (exception, message, True)
+
+
+def test_an_error_in_sglangs_scheduler_is_fatal_though_requests_are_still_answered():
+    log = (
+        "[2026-01-02 03:04:05 TP0] TpModelWorkerClient hit an exception: "
+        "Traceback (most recent call last):\n"
+        '  File "/s/sglang/srt/managers/tp_worker_overlap_thread.py", line 1, in forward\n'
+        "RuntimeError: attention failed, an illegal memory access was encountered\n"
+        '[2026-01-02 03:04:05] INFO: 127.0.0.1:1 - "POST /v1/completions HTTP/1.1" 200 OK\n'
+        "terminate called after throwing an instance of 'c10::Error'\n"
+        "  what():  CUDA error: an illegal memory access was encountered\n"
+    )
+    assert snapshot_of(log).failure.message.startswith("attention failed")
