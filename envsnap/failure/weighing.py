@@ -25,6 +25,7 @@ _MOST_WEIGHED, _MOST_LINES = 50, 5000  # These bound the search for what came af
 # What a process logs though its work has failed.
 _NO_WORK = re.compile(r"(?i)shut|terminat|exit|kill|abort|clean|fail|request|throughput|NCCL INFO")
 _ENGINE_PROCESS = re.compile(r"Worker|Core|/engine/core|/srt/managers/(?:scheduler|tp_worker)")
+_DID_NOT_START = re.compile(r"(?i)failed to start server|server (?:\w+ )?(?:failed|exited)")
 _CLIENT_ENDS = "died unexpectedly, shutting down client"
 _REFUSAL = re.compile(r'"POST \S{1,200} HTTP/[\d.]{1,3}" 4')
 _LONGEST_REFUSAL = 300  # Lines from the start of a traceback to its request's answer.
@@ -222,6 +223,8 @@ def _rank_effects(candidates: Sequence[PossibleCause]) -> None:
         waited_in_vain = is_timeout(failure) and earlier & {Rank.NOTICE, Rank.QUOTED_CAUSE}
         if candidate.rank is Rank.SPECIFIC and (waited_in_vain or is_copy):
             candidate.rank = Rank.EFFECT
+        elif Rank.USAGE in earlier and _DID_NOT_START.search(failure.message[:100]):
+            candidate.rank = Rank.CLIENT  # A launcher's word on the command that was refused.
         earlier.add(candidate.rank)
     aborts = [c for c in candidates if c.failure.signal and c.rank is Rank.SPECIFIC]
     is_raised = any(c.rank is Rank.SPECIFIC and c.failure.kind == "exception" for c in candidates)

@@ -25,6 +25,7 @@ from envsnap.version import __version__
 _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
 _CORE = ("transformers", "triton", "numpy", "ray", "xformers", "flashinfer", "flashinfer-python")
 _SETS_SHM = re.compile(r"^(?:shm-size|ipc|pod) |/dev/shm|^\S+ \$")
+_STANDS_IN = re.compile(r"(?i)(?:^|/)x{3,}/?$|path[/_]to[/_](?:\w*model\w*|weights)?/?$")
 _SAID = "from the reporter's words"
 
 
@@ -134,8 +135,11 @@ def _engine(
     if not model or re.fullmatch(
         r"true|(?:.*/)?\$\{?\w+\}?/?|\$?[{<\[][^/]*", model
     ):  # No value at all.
-        model = named_model(run, text, outline.prose)
-        inferred |= {"engine.model": "named in the text, but not by the command"} if model else {}
+        model = None
+    if model is None or _STANDS_IN.search(model):
+        named = named_model(run, text.replace(model or "\0", ""), outline.prose)
+        inferred |= {"engine.model": "named in the text, but not by the command"} if named else {}
+        model = named or model
     built = f"{block.fields.get('vLLM Version')} {version}"
     commit = re.search(r"(?:git sha: |@|\+g)([\da-f]{7,40})\b", built)
     engine = Engine(

@@ -43,9 +43,12 @@ _TOOLS = re.compile(
     r"(?:collect|check)[-_]env|^(?:pip|uv|venv|setup\.py|json\.tool)$|/pip/|use_existing_torch"
 )
 # Where backslashes were lost: a flag, or an image or a model on a line before one.
-_MORE = re.compile(r"(?: *[\w./@-]+[/:][\w./:@-]+\n){0,2}\s*(?:--[a-z]|-[a-zA-Z]{1,3}[ =.])")
+_MORE = re.compile(
+    r"(?: *[\w./@-]+[/:][\w./:@-]+\n){0,2}\s*(?:(?:--|[–—])[a-z]|-[a-zA-Z]{1,3}[ =.])"
+)
 _MODEL_FLAG = re.compile(r"--model(?:-path)?[ =]")
 _ARRAY = re.compile(r"\s{0,40}(\w{1,80})(\+?)=\(")
+_NEXT_PROMPT = re.compile(r"\([\w.-]{1,40}\) [\w.-]{1,40}@[\w.-]{1,64}:")
 _QUOTES = {"'": "'", '"': '"', "“": "”", "‘": "’"}
 _SERVER_FILE = re.compile(r"\b(sglang/launch_server|vllm/entrypoints(?:/openai)?/api_server)\.py$")
 _MAX_LINES = 200
@@ -195,13 +198,14 @@ def _read(text: str, variables: ShellVariables) -> Iterator[ShellCommand]:
     text = re.sub(r"\s\\\s", "  ", text.translate(_TYPOGRAPHY))
     # A sentence goes on after these marks.
     text = re.sub(r"""(?s)^([^'"{#]*?)(?:[，。；：]|: +[a-zA-Z]).*""", r"\1", text)
+    text = _NEXT_PROMPT.split(text)[0]  # After a file that has no last newline.
     for command in shell.commands(text):
         words = [item for word in command for item in variables.words(word, text[word.start])]
         del words[10_000:]
         settings = dict(filter(None, map(shell.assignment, words)))
         if words[:1] == ["export"]:  # A command that follows in the same line was meant to run.
             variables.exported |= settings
-            del words[0]
+            words = [word for word in words if word != "export"]
         if all(map(shell.assignment, words)):
             variables.local |= settings
         elif typed := unwrapped(words, variables.exported):
@@ -276,5 +280,5 @@ def _is_plausible(typed: ShellCommand) -> bool:
     if {"--help", "--version", "-h", "-v"} & {*rest}:
         return False
     if typed.in_prose or not (typed.prompted or len(rest) < 2 or any(map(is_flag, rest))):
-        return bool(rest and re.search(r"[/\d$<]|^-", rest[0]))
+        return bool(rest and re.search(r"[/\d$<{]|^-", rest[0]))
     return bool(rest) or typed.prompted

@@ -136,6 +136,7 @@ def _rank_code(snippet: Snippet, outline: Outline, logged: LoggedStart | None) -
     said = [one for one in clauses(outline.prose, about) if model and about.search(one.subject)]
     return (
         bool(snippet.call),
+        snippet.call is not None and snippet.call.engine == outline.subject,
         bool(model) and logged is not None and logged.arguments.get("model") == model,
         not any(clause.works for clause in said),
         snippet.is_whole,

@@ -120,7 +120,7 @@ def _told(outline: Outline, log: str) -> list[str]:
     said = next(filter(None, (said_gpus(one, fields.get("OS", "")) for one in sources)), [])
     if len(logged := logged_gpus(log)) == 1:  # It has the exact name, but not the number.
         said = [logged[0]] * (len(said) if said and said[0] in logged[0] else 1)
-    count = re.match(r"\d{1,2}(?=$|\s)", fields.get("GPU count") or fields.get("GPU", ""))
+    count = re.match(r"\d{1,2}(?=[x×]?(?:$|\s))", fields.get("GPU count") or fields.get("GPU", ""))
     names = typed or said
     return (names or [""]) * int(count[0]) if count and len(names) < 2 else names
 

@@ -14,7 +14,7 @@ _GPU = re.compile(
     r"|(?-i:[AH] ?)[18]00|[AH][18]00|A10G?|A[34]0|A[456]000|L[24]0S?|L4|T4|V100|P40|MI\d{3}[XA]?"
     r"|RX ?\d{4}|7900 ?XTX?|R9700|910[ABC]\d?|(?<=Ascend )910"
     r"|310P\d?|Arc (?:Pro )?[AB]\d{2,3}|(?:DGX|NVIDIA) Spark"
-    r"|(?<=Jetson )(?:AGX )?(?:Thor|Orin))s?(?![a-wyz\d])",
+    r"|Jetson (?:AGX )?(?:Thor|Orin))s?(?![a-wyz\d])",
     re.ASCII | re.IGNORECASE,
 )
 # From a name in capitals to the maker's spelling.
@@ -27,10 +27,11 @@ _SPELLINGS = (
     ("ARC PRO", "Arc Pro"),
     (r"(?<=\d) ?(?=TI|ADA|D$)", " "),
 )
-_WORDS = re.compile(r"\b(?:TI|ADA|ARC|THOR|ORIN)\b")
+_WORDS = re.compile(r"\b(?:TI|ADA|ARC|JETSON|THOR|ORIN)\b")
 _OTHER_HARDWARE = re.compile(
     r"(?i)\b(?:ascend|[cnxt]pu|rocm|amd|mac\w*|(?:an)?other (?:gpu|card|machine|node|server)s?)\b"
 )
+_TIMES = re.compile(r"(?i)^(\d{1,2}) ?[x×*] ?(?=[a-z])|\s?(?:(?<![a-z])x|[×*]) ?(\d{1,2})$")
 _COUNT_WORDS = {"dual": "2", "two": "2", "four": "4", "eight": "8"}
 _SIZE = r"\d+ ?Gi?B?|SXM\d?|PCIe|HBM\w+|3e|NVL|GPUs?"
 
@@ -76,11 +77,12 @@ def typed_gpus(value: str) -> list[str]:
     """A name for each GPU in the value of a field such as `GPU: 2x NVIDIA A100 40GB (PCIe)`."""
     found = _GPU.search(value)
     if found is None:  # A model that is not known here.
-        name = re.split(r", | \((?![x×*]? ?\d\d?[x×]?\))", value)[0].strip()[:100]
-        count = re.search(r"(?i)^(\d{1,2}) ?[x×*] ?(?=\D)|\s?[x×*] ?(\d{1,2})$", name)
-        if count:
-            return [name.replace(count[0], "", 1)] * int(count[1] or count[2])
-        return [name] * bool(re.search(r"[A-Za-z] ?\d|\d{4}", name))
-    kind = re.match(r"(?:[ -](?!\d{1,2}x|GPU)[A-Z\d]\w*)*", value[found.end() :])
-    name = f"{found['maker']}{_name(found)}{kind[0] if kind else ''}"[:100]
-    return [name] * max(_count(one) for one in _GPU.finditer(value) if _name(one) == _name(found))
+        name = _TIMES.sub("", re.split(r", | \((?![x×*]? ?\d\d?[x×]?\))", value)[0].strip(), 1)
+        counts = [1] if re.search(r"[A-Za-z] ?\d|\d{4}", name) else []
+    else:
+        kind = re.match(r"(?:[ -](?!\d{1,2}x|GPU)[A-Z\d]\w*)*", value[found.end() :])
+        name = f"{found['maker']}{_name(found)}{kind[0] if kind else ''}"
+        counts = [_count(one) for one in _GPU.finditer(value) if _name(one) == _name(found)]
+    if name and (times := _TIMES.search(value.split(", ")[0].strip())):
+        counts.append(int(times[1] or times[2]))
+    return [name[:100]] * max(counts, default=0)

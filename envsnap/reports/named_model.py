@@ -11,6 +11,7 @@ _PATH = r"(?!-)([\w.~-]{0,200}/[\w./-]{0,200}\w/?)(?![\w./$-]|[\"']? ?\+)"
 _KEY = r"(?<![\w-])(?:model(?:[-_. ](?:path|name|id|dir))?|(?-i:MODEL_[A-Z]+)|pretrained)"
 _SURELY = (  # The surest first.
     r"Starting to load model (\S{1,300}?)\.\.\.|(?:█  model  |\d, serving model) (\S{1,300})",
+    r"Repo id must [^\n]{1,200}?: '([^'\n]{1,300})'",
     rf"--model(?:[-_]path)?[\s=\\\"',]{{1,12}}{_HUB}(?!-)"
     r"([\w./~-]{0,200}(?:/|-\d)[\w./-]{1,200})(?![\w./$-])",
     r"(?im)^[\s*|-]{0,8}model *[:：|] {0,8}`?(\w[\w.]*-[\w.-]{1,200})`?(?:[ |]*$| [(—])",
@@ -18,6 +19,7 @@ _SURELY = (  # The surest first.
     rf"(?i){_KEY}[\"'*]{{0,2}}(?:: str)? *(?::=|[:：=|])\*{{0,2}} {{0,8}}"
     rf"(?:\$\{{\w+:-)?[\"'`]?{_HUB}{_PATH}",
     r"huggingface\.co/(?!docs|datasets|papers|blog|spaces|api|collections)([\w.-]+/[\w.-]*\w)",
+    r"::test\w+\[([A-Za-z][\w-]*/[\w.-]+)\]",
     r"served[-_]model[-_]name\W{1,6}([\w-]+/[\w.-]*\w)(?![\w/.-])",
 )
 # In a sentence, only a size or a family tells a model's id from a path or a pair of words.

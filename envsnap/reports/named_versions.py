@@ -18,6 +18,7 @@ _VERSION = re.compile(  # Nightly wheels are all named 1.0.0.dev.
 _PYTHON = re.compile(r"(?i)\bpython(?:[\s:：=`*'\"(|,]|version){0,5}(3\.\d\d?(?:\.\d\d?)?)\b")
 # The question that the next line answers.
 _ASKED = re.compile(r"(?:\.__version__| --version)\W{0,4}\n")
+_CLONED = re.compile(r"(?:--branch|-b) (\S{1,40}) \S{1,200}/([\w-]+)")
 _BETWEEN = r"[\s:：=`*'\"(\[|,]"  # Not < or >: a bound is no version.
 # Words for what has a version, which name no package.
 _FORMS = (
@@ -100,7 +101,7 @@ def printed_version(text: str, name: str) -> str | None:
 
 def said_versions(prose: Sequence[str], rows: Sequence[str], name: str) -> Versions:
     """What the sentences say of the versions of `name`. Other `rows` count where they name it."""
-    text = _ASKED.sub(" ", "\n".join(rows)[: 2**17])
+    text = _CLONED.sub(r"\2 \1", _ASKED.sub(" ", "\n".join(rows)[: 2**17]))
     has_plugin = name == "vllm" and re.search(rf"(?i){_PLUGINS}|ascend", text)
     listed = list(_mentions(text))
     implied = {one.version for one in listed if name in ENGINES and not has_plugin}
@@ -115,7 +116,7 @@ def said_versions(prose: Sequence[str], rows: Sequence[str], name: str) -> Versi
             or (one.version in implied and _is_implied(one, name, clause.lead))
         ]
         for version, works in zip(found, _verdicts(clause.text, clause.works, found), strict=True):
-            votes[version] += 0 if works else clause.votes or 3
+            votes[version] += 0 if works else clause.votes or 8
             verdicts.setdefault(version, set()).add(works)
     votes.update({one.version for one in listed if _is_named(one, name)})
     working = [version for version, said in verdicts.items() if True in said and False not in said]

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from envsnap.failure.builds import DIAGNOSTIC
 from envsnap.failure.lines import peel
-from envsnap.model.failure import Failure, FailureKind
+from envsnap.model.failure import Failure
 from envsnap.reports.outline import Outline, OutputBlock
 
 _ERROR = re.compile(
@@ -35,6 +35,11 @@ _COMPLAINT = re.compile(
 )
 _NO_COMPLAINT = re.compile(
     r"^(?:#|//|Note:|python|vllm |curl |File |Exception raised|frame #)|Traceback \("
+)
+# Said as what happens, and not as what should or could.
+_ONLY_A_CLASS = re.compile(
+    r"(?!.*\b(?i:[csw]h?ould|may|might|if|not|instead)\b).*?"
+    r"\b(?:raises|throws|triggers|(?:fail|crash)\w* with) (?:an? )?`?(?:\w+\.)*([A-Z]\w+Error)\b"
 )
 _LOGGING_CALL = re.compile(r"^.{0,400}?\w\.(?:rs|py):\d+[:\]] ")
 _ANSWERED_500 = re.compile(r'"(POST /\S{1,200}) HTTP/[\d.]{1,3}" (500)')
@@ -92,16 +97,23 @@ def bare_error(
     for text in (*excerpts, *todays[1:], *todays[:1]):
         if found := _LIBRARYS_ERROR.search(text, 0, 2000):
             return Failure("exception", message=_less_prose(found[0]), probable=True)
+    if said := next(filter(_is_a_tools, excerpts), None):
+        return Failure("exit", message=said, probable=True)
     if said := next(_pointed_at(outline), None):
-        is_a_tools = DIAGNOSTIC.search(said) and re.match(r"\S+[:(]\d|ptxas|nvcc", said)
-        kind: FailureKind = "exit" if is_a_tools else "exception"
-        return Failure(kind, message=said, probable=True)
+        return Failure("exception", message=said, probable=True)
     if said := next((message for _, message in _answers(outline.rows)), None):
         return Failure("exception", message=said, probable=True)
     for block in output:
         if found := _ANSWERED_500.search(block.text):
             return Failure("exception", f"HTTP {found[2]}", f"{found[1]} answered {found[2]}")
-    return None
+    raised = next(filter(None, (_ONLY_A_CLASS.match(line, 0, 2000) for line in todays)), None)
+    return raised and Failure("exception", raised[1], probable=True)
+
+
+def _is_a_tools(line: str) -> bool:
+    """Whether a compiler or an installer gives the line as its reason to stop."""
+    is_placed = DIAGNOSTIC.search(line) and re.match(r"\S+[:(]\d|ptxas|nvcc", line)
+    return bool(is_placed) or line.startswith("The conflict is caused by")
 
 
 def is_named(failure: Failure, title: str) -> bool:
@@ -165,5 +177,5 @@ def _pointed_at(outline: Outline) -> Iterator[str]:
             continue
         is_whole_block = line.block == block and sizes[block] == 1 and text.count(" ") > 2
         is_meant = line.block == block or (line.fenced and _shares_words(text, title))
-        if is_whole_block or (is_meant and _COMPLAINT.search(text)):
+        if is_whole_block or (is_meant and " " in text and _COMPLAINT.search(text)):
             yield _LOGGING_CALL.sub("", text)

@@ -67,10 +67,10 @@ class Clause(NamedTuple):
         if self.works:
             return 0
         if _ASIDE.search(self.text):
-            return 1 + 2 * self.in_title
+            return 8 if self.in_title else 1
         if self.in_title or _FIELD.fullmatch(self.text) or len(self.text.split()) < 4:
-            return 4 + self.in_title
-        return 3 if self.works is False else 2
+            return 24 if self.in_title else 16
+        return 8 if self.works is False else 3
 
 
 def clauses(prose: Sequence[str], about: re.Pattern[str] | None = None) -> Iterator[Clause]:

@@ -165,6 +165,8 @@ def test_a_benchmarks_empty_sum_follows_from_the_answers_that_it_lost():
     ("text", "exception", "message"),
     [
         ('An IndexError ("no such item") is raised.', "IndexError", "no such item"),
+        ("A missing key triggers an AttributeError.", "AttributeError", ""),
+        ("```\na.h:4:2: error: no such type\n```", None, "a.h:4:2: error: no such type"),
         ("It answers CUDA Error:bad value, so I gave up.", None, "CUDA Error:bad value"),
         ('```\n{"error": {"message": "too short"}}\n```', None, "too short"),
         (
@@ -190,3 +192,13 @@ def test_an_error_in_sglangs_scheduler_is_fatal_though_requests_are_still_answer
         "  what():  CUDA error: an illegal memory access was encountered\n"
     )
     assert snapshot_of(log).failure.message.startswith("attention failed")
+
+
+def test_an_error_that_could_be_raised_is_no_failure():
+    assert snapshot_of(f"{FORM}If a key is missing, it raises a KeyError.\n").failure is None
+
+
+def test_a_launchers_word_gives_way_to_the_usage_error_that_it_saw():
+    refused = "launch_server.py: error: the following arguments are required: --model-path\n"
+    failure = snapshot_of(refused + traceback("RuntimeError: Failed to start server one")).failure
+    assert failure.kind == "exit" and "--model-path" in failure.message
