@@ -11,6 +11,7 @@ _EXAMPLE = (
 )
 _VARIABLE_NAME = r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD)"
 _MASKED_PART = r"\*{3}|(?i:x{4})|\.{3}|…|<[\w -]+>"
+_LOCAL = ("local", "admin", "vllm", "sglang")
 _COUNTING = "01234567890 abcdefghijklmnopqrstuvwxyz"
 # Postman's id of a request, the code that opens a download which the reporter offers, and the key
 # of an entry in a cache.
@@ -30,7 +31,7 @@ def is_exposed(source: SearchText, span: Span) -> bool:
         return False
     is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
     before = source.before(span.start)
-    if "/" in value and before.endswith(("?key=", "&key=")):  # A path in a store.
+    if before.endswith(("?key=", "&key=")) and not _is_mixed_word(value):  # It looks something up.
         return False
     if (is_masked or re.search(_RECALL_TEST, before)) and not is_opaque(value):
         return False
@@ -39,6 +40,10 @@ def is_exposed(source: SearchText, span: Span) -> bool:
     if "password" in span.kind or not _is_made_up(value):  # People do choose 123456.
         return True
     return _is_a_servers(source, span)
+
+
+def _is_mixed_word(value: str) -> bool:
+    return "/" not in value and value not in (value.lower(), value.upper())
 
 
 def _is_a_servers(source: SearchText, span: Span) -> bool:
@@ -53,7 +58,8 @@ def _is_made_up(value: str) -> bool:
     """As one fills in a key that a client demands and no server checks: `sk-1234`, `tk-none`."""
     parts = re.findall(r"[^\W\d_]+|\d+", value.lower())
     return all(
-        part in _COUNTING or len(set(part)) == 1 or is_placeholder_wording(part) for part in parts
+        part in _COUNTING or part in _LOCAL or len(set(part)) == 1 or is_placeholder_wording(part)
+        for part in parts
     )
 
 
