@@ -40,6 +40,7 @@ class Found(NamedTuple):
     link: Link | None  # None only if it is about the report itself.
     note: bool = False
     changes: tuple[str, ...] = ()  # Replay's options, beside those of the advice's settings.
+    is_vague: bool = False  # Many causes look so. What the run itself points at then comes first.
 
 
 class Case:
@@ -198,7 +199,9 @@ class Case:
         """Whether the run had a flag, with any value given after it, or a NAME=value."""
         first, _, value = setting.partition(" ")
         if not first.startswith("--"):
-            return self.variable(first.partition("=")[0]) == first
+            name, _, wanted = first.partition("=")
+            given = self.command.env.get(name, "").lower()
+            return {"true": "1", "false": "0"}.get(given, given) == wanted.lower()
         if value and not value.startswith("--"):
             return self.argument(first[2:]) == value
         name = first[2:].replace("-", "_")

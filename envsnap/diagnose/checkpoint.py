@@ -34,7 +34,24 @@ def checkpoint_mismatch(case: Case) -> Found | None:
         shaped = shaped or case.says("start ( ... + length ( ... exceeds dimension size")
     if not (named or shaped):
         return None
-    on_one_gpu = case.command.argv and case.size("tensor-parallel-size") == 1
+    link = links.sources("model_executor/models/utils.py", "model_loader/weight_utils.py")
+    if case.says("were not initialized from checkpoint"):
+        return Found(
+            "The loader found no weights for some of the model's parameters",
+            (named, loader),
+            "Check on every node that each file in model.safetensors.index.json is there and "
+            "whole. If so, they have other names than this release expects: try another release.",
+            link,
+        )
+    if named and case.size("pipeline-parallel-size") > 1 and case.says("layers."):
+        return Found(
+            "The loader looked for a layer that this pipeline stage may not have",
+            (named, loader, case.flag("pipeline-parallel-size")),
+            "Not every model supports pipeline parallelism: use tensor parallelism in its place, "
+            "or another release. If it fails then too, the checkpoint's names are not as expected.",
+            link,
+        )
+    is_split = case.size("tensor-parallel-size") > 1
     return Found(
         f"A weight's {'name' if named else 'shape'} is not what the engine's loader expects",
         (named or shaped, loader),
@@ -45,15 +62,13 @@ def checkpoint_mismatch(case: Case) -> Found | None:
             "config.json describes these weights."
             if named and re.search(_OF_QUANTIZATION, named)
             else "Check too that config.json belongs to these weights.",
-            "Check that no file of the weights is missing."
-            if case.says("not initialized")
-            else None,
-            None if named or on_one_gpu else "It may not split over this many GPUs: try fewer.",
+            "It may not split over this number of GPUs." if is_split and not named else None,
             "Merge an adapter into its base model first."
             if case.says("lora_", "base_model.", "base_layer")
             else None,
         ),
-        links.sources("model_executor/models/utils.py", "model_loader/weight_utils.py"),
+        link,
+        is_vague=True,
     )
 
 
@@ -70,6 +85,15 @@ def model_files_unexpected(case: Case) -> Found | None:
     kind = kind or case.in_error(r"Unrecognized (config)uration class")
     if not (kind and case.may_be_engines):
         return None
+    if kind == "Config":
+        return Found(
+            "The engine reads an entry that this model's config does not have",
+            (case.headline, case.installed("transformers")),
+            "If the model is listed as supported, that is a bug, as when an entry has moved into "
+            "text_config: try a later release, or the one that worked. The same happens with "
+            "another transformers than the release requires.",
+            links.SUPPORTED_MODELS,
+        )
     return Found(
         f"The model's {kind.lower()} is not of the kind that this release expects",
         (case.headline, case.installed("transformers")),

@@ -3,6 +3,7 @@
 import re
 
 from envsnap.diagnose import links
+from envsnap.diagnose.advice import Try
 from envsnap.diagnose.case import Case, Found, plain_word
 
 
@@ -34,12 +35,17 @@ def model_not_found(case: Case) -> Found | None:
         )
     if not quote:
         return None
-    if re.search(r"'(?:s3|gs|az|oss)://|/model_streamer/", quote):
+    if re.search(
+        r"'(?:s3|gs|az|oss)://|/model_streamer/", f"{quote} '{case.snapshot.engine.model}"
+    ):
         return Found(
             "A model in object storage was taken for a repository's name",
             (quote,),
-            "This part of this release does not read such storage. Copy the model to a folder, or "
-            "use a release that streams it, with --load-format runai_streamer.",
+            (
+                "This part of this release does not read such storage; HF_HUB_OFFLINE can also "
+                "send it to the hub's code. Copy the model to a folder, or use another release.",
+                Try("--load-format runai_streamer", "which streams the weights"),
+            ),
             links.ByEngine(links.manual("models/extensions/runai_model_streamer"), link.sglang),
         )
     if re.search("Repo id must|in repo_id|path_or_model_id", quote):

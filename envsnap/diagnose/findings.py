@@ -23,6 +23,7 @@ from envsnap.diagnose import (
     parallel,
     place,
     report,
+    suspects,
 )
 from envsnap.diagnose.case import Case, Found
 from envsnap.diagnose.known_errors import KNOWN_ERRORS
@@ -96,7 +97,7 @@ _LEADS: tuple[Rule, ...] = (
     place.only_the_clients_error,
     place.cause_not_in_log,
     place.engine_code_broken,
-    features.optional_feature_failed,
+    suspects.optional_feature_failed,
 )
 # These are worth acting on, but explain no failure.
 _CIRCUMSTANCES: tuple[Rule, ...] = (
@@ -137,6 +138,7 @@ def settles(findings: Sequence[Finding]) -> bool:
 def _fitting(rules: Iterable[Rule], case: Case) -> Iterator[Finding]:
     for rule in rules:
         if found := rule(case):
+            found = suspects.with_suspects(case, found) if found.is_vague else found
             advice, changes = case.advised(found.advice)
             yield Finding(
                 _id(rule),

@@ -9,6 +9,7 @@ from envsnap.diagnose.case import Case, Found
 from envsnap.engines.settings import default_memory_share
 
 _NEARLY_ALL = 0.95
+_FULL = 0.88  # Of the GPU. Weights that take more leave too little for any batch.
 _OUT_OF_MEMORY = (
     *("CUDA out of memory", "HIP out of memory", "XPU out of memory", "NPU out of memory"),
     *("rror: out of memory", "Cuda failure ... 'out of memory'", "Triton Error ... out of memory"),
@@ -54,7 +55,7 @@ def kv_cache_no_memory(case: Case) -> Found | None:
             case.flag(case.worded("{memory}")[2:]),
             case.flag("max-num-seqs"),
         ),
-        f"{steps[0].upper()}{steps[1:]}, or add GPUs.",
+        f"{steps[0].upper()}{steps[1:]}, or add GPUs. Check too that no other process uses them.",
         links.ByEngine(links.SAVING_MEMORY.vllm, links.sglang("model_executor/model_runner.py")),
     )
 
@@ -84,22 +85,34 @@ def max_model_len_too_large(case: Case) -> Found | None:
 def gpu_out_of_memory(case: Case) -> Found | None:
     """An allocation on the GPU failed. What helps depends on what it was for."""
     quote = case.says(*_OUT_OF_MEMORY)
+    if not quote and case.platform == "ascend" and case.says("NPU function error", "Inner error"):
+        quote = case.logged("Memory_Allocation_Failure")
+    if not quote and case.says("NCCL error", "NCCL Error"):
+        quote = case.logged("NCCL WARN ... out of memory")
     if not quote:
         return None
     summary = "The GPU ran out of memory"
     advice: Advice
     no_engine = case.engine is None and case.snapshot.engine.name == "python"
+    loading = case.place("load_model", "_weights", "from_pretrained")
+    weights = _weights_that_fill(case)
     if no_engine or case.place("/multimodal_gen/"):  # SGLang's diffusion has no KV cache.
-        advice = "Use smaller batches or inputs, or a GPU with more free memory."
+        smaller = (
+            "a smaller model" if loading or case.place("/loader/") else "smaller batches or inputs"
+        )
+        advice = f"Use {smaller}, or a GPU with more free memory."
     elif case.place(":wake_up", ":resume_memory"):
         summary += " while the engine woke up"
         advice = "Free what other code took while it slept, or lower {memory}."
-    elif case.place("load_model", "create_weights", "load_weights", "from_pretrained"):
-        summary += " while the model was loading"
+    elif loading or weights:
+        summary += " while the model was loading" if loading else ", which the weights nearly fill"
         advice = (
             "Check with {smi} that nothing else holds memory. Use a quantized checkpoint, or "
             "spread the model over more GPUs with --tensor-parallel-size."
         )
+        if case.place("/quantization/unquant.py"):
+            advice += " These weights were made unquantized: if the checkpoint is quantized, its "
+            advice += "method was not recognized."
     elif case.place(":_allocate_kv_cache", ":_create_buffers", ":allocate_kv_cache"):
         summary += " while the KV cache was allocated"
         advice = "Lower {memory}, and check with {smi} that nothing else takes memory meanwhile."
@@ -116,27 +129,37 @@ def gpu_out_of_memory(case: Case) -> Found | None:
         )
     return Found(
         summary,
-        (quote, *(case.flag(case.worded(name)[2:]) for name in ("{requests}", "{prefill}"))),
+        (quote, weights, *(case.flag(case.worded(one)[2:]) for one in ("{requests}", "{prefill}"))),
         advice,
         links.SAVING_MEMORY,
+        is_vague=True,
     )
+
+
+def _weights_that_fill(case: Case) -> str | None:
+    said = case.logged("Model loading took", "Loading model weights took")
+    taken = re.search(r"took (\d{1,4}\.\d{1,4}) ?Gi?B", said or "")
+    total = case.in_error(r"total capacity of (\d{1,4}\.\d{1,4}) GiB")
+    return said if taken and total and float(taken[1]) > _FULL * float(total) else None
 
 
 def gpu_memory_in_use(case: Case) -> Found | None:
     """Another process held, or gave back, GPU memory while the engine started."""
     summary = "Something else holds part of the GPU's memory"
-    advice = "End the other process ({smi} lists it), or choose another GPU"
+    advice = "If {smi} lists another process, end it or choose another GPU"
     if quote := case.says("Free memory on device ... less than"):
         setting = "a lower --gpu-memory-utilization"
         sizes = re.search(r"\((\d{1,6}\.?\d{0,6})/(\d{1,6}\.?\d{0,6}) GiB\)", case.error)
         if sizes and float(sizes[2]) and float(sizes[1]) / float(sizes[2]) >= 0.01:
             share = math.floor(float(sizes[1]) / float(sizes[2]) * 100) / 100
             setting = f"--gpu-memory-utilization {share:.2f} or less"
-        advice += f", or set {setting}"
+        advice += ". A display, or the page cache where memory is unified, holds some too. If "
+        advice += f"the model fits in what is free, set {setting}"
     elif quote := case.says("Error in memory profiling"):
         summary = "Loading the model seemed to take no GPU memory, as when something frees some"
         advice = "Start it while no other process ({smi} lists them) takes or frees memory"
-    elif not (quote := case.says("memory capacity is unbalanced")):
+    elif not (quote := case.says("memory capacity is unbalanced")) or case.place("/speculative/"):
+        # A draft model is loaded after the main one has taken its memory.
         return None
     link = links.sources("v1/worker/utils.py", "model_executor/model_runner.py")
     return Found(summary, (quote,), f"{advice}.", link)

@@ -202,7 +202,8 @@ def cuda_library_mismatch(case: Case) -> Found | None:
         return Found(
             f"A compiled extension needs {missing}, which is not there",
             (quote, built_for and f"torch is built for CUDA {built_for}", loader_path),
-            "Install the engine and torch for the same CUDA version, and check LD_LIBRARY_PATH.",
+            "Install the package that the traceback imports last in its build for torch's CUDA "
+            "version. If the library is installed, check LD_LIBRARY_PATH.",
             links.INSTALLING,
         )
     for start, library in _SYMBOLS.items():

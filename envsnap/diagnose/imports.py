@@ -67,6 +67,8 @@ def package_api_mismatch(case: Case) -> Found | None:
     )
     if not name or is_users or name in {*sys.stdlib_module_names, "transformers_modules"}:
         return None
+    if name == "triton" and case.platform not in ("cuda", "rocm"):
+        return None  # There it is vLLM's own stand-in.
     found_at = case.in_error(r"' \((/[^)]{1,500})\)")
     if found_at and not _PACKAGE.match(found_at):
         return None  # The name leads to a file of the user's, and not to a package.
@@ -101,6 +103,7 @@ def call_mismatch(case: Case) -> Found | None:
         "goes with this release (`pip check` shows a broken requirement). If both are the "
         "engine's own, it is a bug in this release, and not in your settings.",
         links.REQUIREMENTS,
+        is_vague=True,
     )
 
 

@@ -84,7 +84,8 @@ def architecture_unsupported(case: Case) -> Found | None:
         f"If it is not, use a release whose list of supported models has {name}."
         if skipped
         else f"Use a release whose list of supported models has {name}. If this one's has it, "
-        "look for an import error earlier in the log.",
+        "look for an import error earlier in the log. For a fine-tune, check that `architectures` "
+        "in config.json is as in its base model.",
         links.SUPPORTED_MODELS,
     )
 

@@ -46,13 +46,17 @@ def port_in_use(case: Case) -> Found | None:
         advice = f"VLLM_PORT is for the engine's own sockets: unset it, or keep it off {internal}."
     elif between_ranks:
         advice = (
-            f"The engine's processes use {port or 'this port'} among themselves. End what is "
-            "left of an earlier run (ss -ltnp names it), and start instances one after another."
+            f"The run's processes use {port or 'this port'} among themselves. If `ss -ltnp` shows "
+            "what is left of an earlier run, end that. If not, two processes chose it at once: "
+            "start again, and other instances one after another."
         )
+        if case.argument("dist-init-addr") and not case.several_nodes:
+            advice += " On one node, leave out --dist-init-addr."
     else:
         flag = "port" if case.has_no_engine else "--port"
         advice = (
-            f"Choose another {flag}, or end what listens on {port or 'it'} (ss -ltnp names it)."
+            f"Choose another {flag}, or end what listens on {port or 'it'} (ss -ltnp names it). "
+            "If that is a process of this same run, it is a bug in this release."
         )
     return Found(
         f"Port {port} is taken" if port else "The port is taken",

@@ -55,7 +55,7 @@ def cause_not_in_log(case: Case) -> Found | None:
         in_clean_up or is_effect(failure.exception, failure.message)
     ):
         return None
-    if case.exception in _HOLD_THEIR_CAUSE:
+    if case.exception in _HOLD_THEIR_CAUSE or case.logged("KeyboardInterrupt"):
         return None
     if case.exception == "CalledProcessError":
         if not failure.message.startswith("Command "):
@@ -67,10 +67,7 @@ def cause_not_in_log(case: Case) -> Found | None:
             link=None,
         )
     if case.snapshot.report:
-        advice = (
-            "Add the whole log from its start: the cause is above this error, or in the output "
-        )
-        advice += "of another worker or node."
+        advice = "If this is not the whole log, add the rest, and that of any other worker or node."
     else:
         advice = "Read the logs of the other nodes, if there are any."
     summary = "This only says that something else failed: the real error was not found in this log"
@@ -103,25 +100,36 @@ def torch_compile_failed(case: Case) -> Found | None:
     raised_in = case.frames[-1].file if case.frames else ""
     compiling = re.search(
         r"/torch/(_dynamo|_inductor|fx)/(?!eval_frame|compile_worker)"
-        r"|/(vllm|srt)/compilation/(?!decorators|cuda_graph|wrapper)",
+        r"|/(vllm|srt)/compilation/(?!decorators|cuda_graph|wrapper|piecewise)",
         raised_in,
     )
     said = case.exception in _COMPILER_ERRORS or case.says(
-        "TORCHDYNAMO_VERBOSE", 'TORCH_LOGS="+dyn'
+        "TORCHDYNAMO_VERBOSE", 'TORCH_LOGS="+dyn', "trace a dynamo-optimized"
     )
     is_import = case.frames and case.frames[-1].function == "<module>"
     if not (case.engine and (compiling or said)) or is_import or case.says("CUDA error"):
         return None
+    if case.says("fake tensors ... got RuntimeError", "fake tensors ... got ValueError"):
+        return None  # The model's own error, which tracing was only the first to meet.
+    avoided: str | Try = Try("{no_compile}", "which is slower, but compiles no model")
+    if case.place("flex_attention"):
+        avoided = "FlexAttention is always compiled: choose another backend with {attention}."
+    elif case.engine == "sglang":
+        avoided = "Run without --enable-torch-compile, if it had that."
+    in_backend = case.exception in ("BackendCompilerFailed", "InductorError") or case.place(
+        "/_inductor/", innermost=True
+    )
     return Found(
         "torch.compile failed on this model",
         (case.headline, case.installed("torch"), case.installed("triton")),
         (
-            "Run without --enable-torch-compile and piecewise CUDA graphs, if it had either."
-            if case.engine == "sglang"
-            else Try("{no_compile}", "which is slower, but compiles no model"),
-            "Check that torch and triton are the versions that the engine requires.",
+            avoided,
+            "Check that torch and triton are the versions that the engine requires."
+            if in_backend
+            else "Report the model and settings with which it fails.",
         ),
         links.ByEngine(links.guide("torchcompile-error"), links.ARGUMENTS.sglang),
+        is_vague=True,
     )
 
 

@@ -29,6 +29,7 @@ class Report(Record, frozen=True):
     missing_code: tuple[str, ...] = ()  # What the run needs and the text lacks.
     left_out: tuple[str, ...] = ()  # What the text holds or links to, and was not read.
     works_on: tuple[str, ...] = ()  # The engine's versions that the reporter says work.
+    blamed: tuple[str, ...] = ()  # The command's flags that the reporter ties to the failure.
 
 
 class NodeRun(Record, frozen=True):

@@ -118,6 +118,8 @@ def knowledge_section(snapshot: Snapshot) -> Section:
     if report:
         read = joined(*report.read, report.date and f"dated {report.date}", report.url)
         lines += [Line(read, "read", prose=True)] if read else []
+        if report.blamed:
+            lines.append(Line(f"{joined(*report.blamed[:8])}, the reporter says", "comes with"))
         if report.works_on:
             lines.append(Line(f"{joined(*report.works_on[:8])}, the reporter says", "works on"))
         lines += [Line(what, "missing", "warning", prose=True) for what in report.missing_code[:20]]

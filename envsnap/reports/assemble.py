@@ -5,11 +5,13 @@ import re
 from msgspec.structs import replace
 
 from envsnap.engines.containers import DEFAULT_SHM_BYTES
+from envsnap.engines.names import ENGINES
 from envsnap.engines.signs import logged_version
 from envsnap.engines.variables import is_recorded
 from envsnap.model.box import Box, Cgroup, Container, Space
 from envsnap.model.run import Checkpoint, Command, Engine
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Report, Snapshot
+from envsnap.reports.blame import blamed_flags, needed_variables
 from envsnap.reports.environment import EnvironmentBlock
 from envsnap.reports.failed_command import FailedCommand, failed_command
 from envsnap.reports.gpus import logged_gpus
@@ -19,7 +21,6 @@ from envsnap.reports.manifests import IN_MANIFEST
 from envsnap.reports.named_model import named_model
 from envsnap.reports.named_versions import printed_version, said_versions
 from envsnap.reports.outline import Outline
-from envsnap.reports.sentences import needed_variables
 from envsnap.version import __version__
 
 _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
@@ -77,6 +78,7 @@ def assemble(outline: Outline, log: PastedLog) -> tuple[Recording, dict[str, str
             read=tuple(dict.fromkeys(filter(None, (*read, log.text and "log")))),
             missing_code=tuple(command.missing),
             works_on=works_on,
+            blamed=blamed_flags(command.argv, outline.prose),
         ),
         unavailable={name: reason for name, reason in missing.items() if reason},
         inferred=inferred,
@@ -112,7 +114,8 @@ def _engine(
     elif announced or "/vllm/" in run or block.kind == "vLLM collect_env":
         name, is_sure = "vllm", True
     else:
-        name, is_sure = outline.subject, False
+        name = outline.subject
+        is_sure = not command.argv and {name} == {one for one in ENGINES if one in text.lower()}
     listed = version_in(block.fields.get(_VERSION_LABELS[name], ""))
     stated = listed or version_in(block.elsewhere.get(_VERSION_LABELS[name], ""))
     prose = outline.prose if is_sure or name in text.lower() else []

@@ -9,6 +9,7 @@ from envsnap.model.hardware import Gpu, GpuDevice, Nic
 from envsnap.reports.labels import is_known
 from envsnap.reports.named_gpus import said_gpus, typed_gpus
 from envsnap.reports.outline import Outline
+from envsnap.reports.sentences import clauses
 
 _LINK = re.compile(r"X|SYS|SOC|NODE|PHB|PXB|PIX|NV\d{1,3}|XGMI|PCIE|0")
 _ROW = re.compile(r"(GPU|NIC|mlx5_)(\d{1,3})\s{1,40}(?!GPU|NIC|CPU)(.*)")
@@ -33,6 +34,9 @@ _IN_LOG = (
     r"((?:NVIDIA|Tesla) [\w -]{2,50}?) with CUDA capability",
 )
 _FULL_NAME = re.compile(r"(?:NVIDIA|Tesla|Instinct) [A-Z]{1,3}\d|GeForce RTX")
+_ANY_VENDOR = re.compile(
+    r"(?i)(?<![a-z])(?:(?P<amd>rocm|AMD GPU)|(?P<ascend>ascend|昇腾)|(?P<nvidia>nvidia))(?![a-z])"
+)
 _VISIBILITY = {
     "nvidia": ("CUDA_VISIBLE_DEVICES",),
     "amd": ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
@@ -153,7 +157,7 @@ def read_gpu(
     smi = next(filter(None, map(_SMI_HEAD.search, rows)), None)
     driver = re.match(r"\d{3,4}(?:\.\d{1,4}){0,2}\b", block.fields.get("Nvidia driver version", ""))
     driver_version = driver[0] if driver else smi[1] if smi else None
-    vendor = _vendor(" ".join(names.values()), driver_version)
+    vendor = _vendor(" ".join(names.values()), driver_version) or _said_vendor(outline.prose)
     gpu = Gpu(
         vendor=vendor,
         driver_version=driver_version,
@@ -172,6 +176,13 @@ def _vendor(names: str, nvidia_driver: str | None) -> str | None:
         return "intel" if "Intel" in names else "ascend"
     is_nvidia = re.search(r"(?i)nvidia|tesla|quadro|[rg]tx|\b[ABHLTV]\d{1,3}[SG]?\b", names)
     return "nvidia" if is_nvidia or nvidia_driver else None
+
+
+def _said_vendor(prose: Sequence[str]) -> str | None:
+    """The one vendor that the sentences name. Advice for NVIDIA's GPUs is the default."""
+    text = " ".join(one.text for one in clauses(prose, _ANY_VENDOR) if not one.works)
+    named = {found.lastgroup for found in _ANY_VENDOR.finditer(text)}
+    return named.pop() if len(named) == 1 and named != {"nvidia"} else None
 
 
 def _visible(

@@ -50,6 +50,8 @@ def read_machine(outline: Outline, log: str, env: Mapping[str, str], box: Box) -
     gpu, counted = read_gpu(outline, log, matrix, env)
     if gpu.devices and not counted:
         inferred["gpu.devices"] = "the text names the GPU, but may not list every one"
+    if gpu.vendor and not (gpu.devices or gpu.driver_version):
+        inferred["gpu.vendor"] = "from the reporter's words"
     python, packages = _python(fields, outline, log, inferred), listing.packages()
     system = _system(fields, block.cpu)
     torch = Torch(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 _NOT = r"(?:\bnot|n['’]t|\bnever|\bno|\bcannot|\bstopped)\b"
 _TROUBLE = r"fail|\w*error|\w*exception|crash|hang(?:s|ing)?\b|bug|break|broke|oom|issue|problem"
 _FAULTY = r"regress|wrong|incorrect|slow|worse|bad\b|corrupt|garb[al]|gibberish|stuck|abnormal"
-_CURE = (
+CURE = (
     r"fixed\b(?! at)|fix(?:es)? (?:it|th)|(?:re)?solve[sd]?\b|workaround|disappear|eliminat|recover"
     r"|(?:goes|went) away|is gone"
 )
@@ -22,12 +22,12 @@ _FINE = (
 )
 # The first that matches says whether something works.
 _VERDICTS = (
-    (rf"{_NOT}(?: \w+){{0,2}} (?:work|normal|{_FINE}|{_CURE})|不正常|❌", False),
+    (rf"{_NOT}(?: \w+){{0,2}} (?:work|normal|{_FINE}|{CURE})|不正常|❌", False),
     (
         rf"(?:{_NOT}|without)(?: \w+){{0,2}} (?:{_TROUBLE}|occur|happen|appear)|[无没][此有]?问题",
         True,
     ),
-    (rf"\b(?:{_CURE})", True),
+    (rf"\b(?:{CURE})", True),
     (rf"\b(?:{_TROUBLE}|{_FAULTY})|{_NOT}|报错|失败|问题", False),
     (rf"\b(?:{_FINE})|正常|✅", True),
 )
@@ -36,11 +36,6 @@ _FIELD = re.compile(r"\W*[\w /-]{2,30}\W{0,3}[:：|].{1,100}")
 _ASIDE = re.compile(r"(?i)\b(?:also|too|since|as well|related|e\.g|such as|for example)\b")
 # What follows is the yardstick, and not the subject.
 _COMPARED = re.compile(r"(?i)compared|than |相比")
-_SETTING = re.compile(r"\b([A-Z][A-Z\d]{1,20}_[A-Z\d_]{1,80})=[\"']?([\w,:.+-]{0,80}\w)")
-_SETS = re.compile(r"(?i)\b(?:with|without|when|if|set|setting|using|under|export)\b")
-# It was only tried, or is set to see more of the failure.
-_INCIDENTAL = re.compile(rf"\btr(?:y|ied)\b|help|even |DEBUG|LAUNCH_BLOCKING|LOG(?:GING)?_|{_CURE}")
-_UNSET = re.compile(r"(?i)(?:\bwithout|\bunless|(?:\bnot|n['’]t) (?:set|use|export))[\w `]{0,20}$")
 
 
 class Clause(NamedTuple):
@@ -91,15 +86,3 @@ def elected(votes: Counter[str]) -> str | None:
     """The one with the most votes, unless another has as many."""
     best = [*(+votes).most_common(2), ("", 0)]
     return best[0][0] if best[1:] and best[0][1] > best[1][1] else None
-
-
-def needed_variables(prose: Sequence[str]) -> dict[str, str]:
-    """Variables that the failure is said to need: it fails with them, or works without."""
-    found: dict[str, str] = {}
-    for clause in clauses(prose, _SETTING):
-        for setting in _SETTING.finditer(clause.text):
-            before = clause.text[: setting.start()]
-            is_needed = clause.works is bool(_UNSET.search(before[-60:]))
-            if is_needed and _SETS.search(before) and not _INCIDENTAL.search(clause.text):
-                found.setdefault(setting[1], setting[2])
-    return found

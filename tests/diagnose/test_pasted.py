@@ -77,3 +77,34 @@ def test_findings(blocks, expected):
     text = "".join(f"```\n{block}\n```\n" for block in blocks)
     found = diagnose(report_in(text.encode(), "issue.md"))
     assert " ".join(finding.id for finding in found) == expected
+
+
+SERVER = "python -m sglang.launch_server --model a/b --enable-dp-attention --speculative-algo NGRAM"
+FAULT = "RuntimeError: CUDA error: an illegal memory access was encountered"
+
+
+@pytest.mark.parametrize(
+    ("words", "blamed"),
+    [
+        ("[Bug] A crash with DP attention", ("--enable-dp-attention",)),
+        ("[Bug] NGRAM crashes", ("--speculative-algo",)),
+        ("[Bug] A crash\n\nIt works without `--enable-dp-attention`.", ("--enable-dp-attention",)),
+        ("[Bug] A crash without DP attention", ()),
+        ("[Bug] KeyError: no NGRAM model", ()),
+        ("[Bug] A crash\n\nIt fails even with --enable-dp-attention.", ()),
+        ("[Bug] A crash\n\n3. Avoid it by not using --enable-dp-attention", ()),
+    ],
+)
+def test_vague_advice_starts_with_what_the_reporter_blames(words, blamed):
+    text = f"{words}\n\n```\n{SERVER}\n```\n\n```\n{traceback(FAULT)}```\n"
+    recording = report_in(text.encode(), "issue.md")
+    assert recording.snapshot.report.blamed == blamed
+    advice = diagnose(recording)[0].advice
+    assert advice.startswith(f"The report ties the failure to {''.join(blamed)}") == bool(blamed)
+
+
+def test_vague_advice_names_the_optional_part_that_the_error_came_through():
+    outer = traceback("", "verify", file="sglang/srt/speculative/worker.py").rstrip()
+    inner = traceback(FAULT, "forward", file="sglang/srt/layers/linear.py").partition("\n")[2]
+    (found,) = diagnose(report_in(f"{outer}\n{inner}".encode(), "log.txt"))
+    assert found.advice.startswith("The run has speculative decoding. Running without")

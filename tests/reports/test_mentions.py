@@ -234,3 +234,17 @@ def test_the_model(text, model):
 )
 def test_a_variable_is_kept_only_if_the_failure_needs_it(text, is_needed):
     assert bool(snapshot_of(text).command.env) == is_needed
+
+
+@pytest.mark.parametrize(
+    ("text", "vendor"),
+    [
+        ("[Bug] It fails on ROCm", "amd"),
+        ("I use vllm-ascend.", "ascend"),
+        ("It is the same with ROCm and NVIDIA.", None),
+        ("It works on ROCm.", None),
+    ],
+)
+def test_the_vendor_of_gpus_that_are_not_named(text, vendor):
+    machine = snapshot_of(text).machine
+    assert (machine.gpu.vendor, "gpu.vendor" in machine.inferred) == (vendor, bool(vendor))

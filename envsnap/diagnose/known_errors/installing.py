@@ -1,5 +1,7 @@
 """Errors of installing and building, and of an install that lacks a part."""
 
+from msgspec.structs import replace
+
 from envsnap.diagnose import links
 from envsnap.diagnose.advice import Try
 from envsnap.diagnose.known_errors.row import KnownError
@@ -7,27 +9,43 @@ from envsnap.diagnose.links import INSTALLING
 
 _EXTENSIONS = links.torch("utils/cpp_extension.py")
 
+_SOURCE_BUILD = KnownError(
+    "source-build-failed",
+    "vLLM was being built from source, and the build failed",
+    "If no build was meant, `pip install --only-binary vllm vllm` says whether a wheel fits "
+    "this system and Python. In a checkout, VLLM_USE_PRECOMPILED=1 skips compiling. For a "
+    "real build, read its first error: it needs the CUDA toolkit at CUDA_HOME, or "
+    "VLLM_TARGET_DEVICE for other hardware, and MAX_JOBS=2 lowers its need for RAM.",
+    says=(
+        "Unknown runtime environment",
+        "Unsupported platform, please use CUDA",
+        "vLLM only supports Linux platform",
+        "Command '['cmake', ... -DVLLM_",
+        "Command '['cmake', '--build' ... target=_",
+        "Command '['cmake', '--build' ... '--target', '_",
+        "Failed building ... for vllm",
+        "Failed to build ... vllm",
+        "VLLM_TARGET_DEVICE=cpu python3 setup.py",
+        "python3 setup.py bdist_wheel ... did not complete",
+    ),
+    link=INSTALLING.vllm,
+)
+_FOR_CUDA_ONLY = KnownError(
+    "code-for-cuda-only",
+    "vLLM reached for compiled code that is not built for this hardware",
+    "Building again will not add it. With a plugin, use the vLLM release that it is made for. "
+    "Otherwise avoid the feature that the traceback comes through, or try a later release.",
+    says=("'_OpNamespace' '_C", "No module named 'vllm._C", "vllm.vllm_flash_attn"),
+    link=INSTALLING.vllm,
+    platforms=("ascend",),
+)
+
 ROWS = (
-    KnownError(
-        "source-build-failed",
-        "vLLM was being built from source, and the build failed",
-        "If no build was meant, `pip install --only-binary vllm vllm` says whether a wheel fits "
-        "this system and Python. In a checkout, VLLM_USE_PRECOMPILED=1 skips compiling. For a "
-        "real build, read its first error: it needs the CUDA toolkit at CUDA_HOME, or "
-        "VLLM_TARGET_DEVICE for other hardware, and MAX_JOBS=2 lowers its need for RAM.",
-        says=(
-            "Unknown runtime environment",
-            "Unsupported platform, please use CUDA",
-            "vLLM only supports Linux platform",
-            "Command '['cmake', ... -DVLLM_",
-            "Command '['cmake', '--build' ... target=_",
-            "Command '['cmake', '--build' ... '--target', '_",
-            "Failed building ... for vllm",
-            "Failed to build ... vllm",
-            "VLLM_TARGET_DEVICE=cpu python3 setup.py",
-            "python3 setup.py bdist_wheel ... did not complete",
-        ),
-        link=INSTALLING.vllm,
+    _SOURCE_BUILD,
+    replace(
+        _SOURCE_BUILD,
+        says=("CUDA_HOME",),
+        logged=("Downloading vllm- ... .tar.gz", "cached vllm- ... .tar.gz"),
     ),
     KnownError(
         "source-has-no-version",
@@ -48,6 +66,7 @@ ROWS = (
             "requires a different Python",
             "is not a supported wheel on this platform",
             "doesn't have a source distribution or wheel for the current platform",
+            *("no wheels with a matching", "wheels are available for", "Wheels are available for"),
         ),
         link=INSTALLING,
     ),
@@ -125,8 +144,8 @@ ROWS = (
     KnownError(
         "kernel-cache-damaged",
         "A kernel that was compiled at run time is missing from its cache, or unreadable",
-        "Remove that folder, and start one instance until it has compiled. Nodes should not "
-        "share it: put TRITON_CACHE_DIR and TORCH_EXTENSIONS_DIR on a local disk.",
+        "Processes that compile at once can race for its files, so start again first. If it stays, "
+        "remove that folder, and put TRITON_CACHE_DIR and TORCH_EXTENSIONS_DIR on a local disk.",
         says=(
             *("/torch_extensions/ ... .so: cannot open", "/cached_ops/ ... .so: cannot open"),
             *("No such file or directory: ... /.triton/cache/", "Stale file handle: ... triton"),
@@ -198,6 +217,16 @@ ROWS = (
             *("packages must be installed before", "NIXL is not available"),
         ),
         link=links.ByEngine(links.source("utils/import_utils.py"), INSTALLING.sglang),
+    ),
+    _FOR_CUDA_ONLY,
+    replace(_FOR_CUDA_ONLY, says=("vllm.vllm_flash_attn",), platforms=("rocm",)),
+    KnownError(
+        "kernel-given-cpu-tensors",
+        "A kernel for GPUs was given tensors that are on the CPU",
+        "If it is meant to run on a CPU, install the engine's build for CPUs. If not, keep those "
+        "tensors on the GPU; where the engine itself moved them, that is a bug.",
+        says=("Could not run '_ ... C:: ... from the 'CPU' backend",),
+        link=INSTALLING,
     ),
     KnownError(
         "compiled-extension-missing",

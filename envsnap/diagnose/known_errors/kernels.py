@@ -17,6 +17,7 @@ _TRITON_FAILED = KnownError(
         *("CompilationError: at ", "`ptxas` failed with error code"),
     ),
     link=links.file_of("triton-lang/triton", "3.8.0", "python/triton/compiler/compiler.py"),
+    is_vague=True,
 )
 _NAN = KnownError(
     "nan-in-output",
@@ -25,6 +26,7 @@ _NAN = KnownError(
     "that is 0 or well above it. If it stays, a kernel or the weights are at fault.",
     says=("probability tensor contains either", "not JSON compliant: nan", "NaN in the logits"),
     link=links.MODEL_SETTINGS,
+    is_vague=True,
 )
 
 ROWS = (
@@ -51,13 +53,14 @@ ROWS = (
         "device-side-assert",
         "A GPU kernel's own check failed, most often on an index that is out of range",
         (
-            "The log's line with `Assertion ... failed` says which check. Look for token ids "
-            "beyond the vocabulary, and positions beyond the model's length.",
+            "A line with `Assertion` above it, if there is one, says which check. For an index, "
+            "look for token ids beyond the vocabulary, and positions beyond the model's length.",
             BLOCKING,
             NO_GRAPHS,
         ),
         says=("device-side assert triggered", "Assertion ` ... ` failed"),
         link=links.DEBUGGING_KERNELS,
+        is_vague=True,
     ),
     KnownError(
         "gpu-kernel-fault",
@@ -65,8 +68,9 @@ ROWS = (
         (
             BLOCKING,
             NO_GRAPHS,
-            "It is usually a bug in a kernel, so report it with the requests. Meanwhile another "
-            "{attention}, or a lower {memory} or {prefill}, may avoid it.",
+            "It is usually a bug in a kernel, so report it, with any requests. Meanwhile another "
+            "backend for that kernel (for attention, {attention}), or a lower {memory} or "
+            "{prefill}, may avoid it.",
         ),
         says=(
             *("illegal memory access", "an illegal instruction was encountered"),
@@ -75,6 +79,7 @@ ROWS = (
             *("cudaErrorIllegal", "Failed to initialize the TMA descriptor 7"),
         ),
         link=links.DEBUGGING_KERNELS,
+        is_vague=True,
     ),
     KnownError(
         "gpu-library-failed",
@@ -87,9 +92,11 @@ ROWS = (
         ),
         says=(
             *("CUBLAS_STATUS_", "CUDNN_STATUS_", "HIPBLAS_STATUS_", "rocblas_status_"),
+            *("cuBLAS error: ", "cublasLt ... not supported", "cuBLASLt ... rror"),
             *("miopenStatus", "was unable to find an engine to execute this computation"),
         ),
         link=links.DEBUGGING_KERNELS,
+        is_vague=True,
     ),
     KnownError(
         "cutlass-failed",
@@ -104,6 +111,7 @@ ROWS = (
             *("Failed to initialize GEMM", "GEMM initialization failed"),
         ),
         link=links.QUANTIZATION,
+        is_vague=True,
     ),
     KnownError(
         "attention-workspace-full",
@@ -126,6 +134,7 @@ ROWS = (
             *("captures_underway.empty()", "cudaErrorStreamCapture"),
         ),
         link=links.GRAPHS,
+        is_vague=True,
     ),
     KnownError(
         "compiled-graph-mismatch",
@@ -179,6 +188,7 @@ ANY_OTHER_CALL = (
             *("CUDA error (", "CUDART error: "),
         ),
         link=links.DEBUGGING_KERNELS,
+        is_vague=True,
     ),
     KnownError(
         "npu-call-failed",
@@ -196,5 +206,6 @@ ANY_OTHER_CALL = (
             "call aclnn ... failed",
         ),
         link="https://github.com/vllm-project/vllm-ascend/blob/main/docs/source/faqs.md",
+        is_vague=True,
     ),
 )

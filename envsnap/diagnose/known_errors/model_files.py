@@ -33,9 +33,9 @@ ROWS = (
     KnownError(
         "model-files-missing",
         "The model's folder or repository lacks files, or entries in them, that the engine needs",
-        "Name the folder that holds config.json, the tokenizer and the weights (in a Hugging Face "
-        "cache, the one below snapshots/), and finish the download. A LoRA adapter, a draft "
-        "model or a GGUF repository is often not a whole model.",
+        "Check that the repository has them: a LoRA adapter, a draft model, GGUF or Mistral's own "
+        "format often does not, and needs a copy in transformers' format. If it has, finish the "
+        "download, and name the folder with config.json (in a cache, the one below snapshots/).",
         says=(
             *("Cannot find any model weights", "does not appear to have a file named"),
             *(f"Can't load {part} for" for part in ("tokenizer", "processor", "image processor")),
@@ -59,9 +59,9 @@ ROWS = (
     ),
     KnownError(
         "gguf-unsupported",
-        "This architecture cannot be read from a GGUF file",
+        "This release cannot read this model from a GGUF file",
         "Use a checkpoint in safetensors, quantized with AWQ, GPTQ or FP8 if it has to be small. "
-        "The engines read GGUF only for the architectures that they and transformers have mapped.",
+        "Which GGUF files load differs between releases, so another may read it.",
         says=("GGUF model with architecture ... not supported", "ailed to map GGUF parameters"),
         link=links.ByEngine(links.manual("features/quantization/gguf"), links.LOADING.sglang),
     ),
@@ -73,6 +73,14 @@ ROWS = (
         "this feature does not work with Mistral's tokenizer in this release.",
         says=("'MistralTokenizer' object has no attribute",),
         link=links.manual("features/tool_calling", "mistral-models-mistral"),
+    ),
+    KnownError(
+        "lora-not-found",
+        "The adapter's folder was not found",
+        "Download the adapter, and name the folder that holds its adapter_config.json.",
+        says=("Loading lora ... failed", "adapter_config.json"),
+        logged=("No such file or directory ... adapter_config.json",),
+        link=links.ByEngine(links.manual("features/lora"), links.sglang("lora/layers.py")),
     ),
     KnownError(
         "lora-rank-too-high",

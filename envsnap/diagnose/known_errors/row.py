@@ -18,11 +18,15 @@ class KnownError(Record, frozen=True):
     logged: tuple[str, ...] = ()  # Anywhere in the log, where the error alone says too little.
     unless: tuple[str, ...] = ()  # Words of the error that make it another.
     unless_at: str | None = None  # In a source line where the words mean something else.
+    platforms: tuple[str, ...] = ()  # If it holds only on some.
+    is_vague: bool = False
 
     def __call__(self, case: Case) -> Found | None:
         """The row as a rule."""
         quote = case.says(*self.says)
         if not quote or case.says(*self.unless):
+            return None
+        if self.platforms and case.platform not in self.platforms:
             return None
         place = case.place(*self.within, innermost=True)
         line = (case.frames[-1].source if case.frames else None) or ""
@@ -33,4 +37,5 @@ class KnownError(Record, frozen=True):
             return None
         if case.has_no_engine and names_a_flag(self.advice):
             return None
-        return Found(self.summary, (quote, place, logged), self.advice, self.link)
+        evidence = (quote, place, logged)
+        return Found(self.summary, evidence, self.advice, self.link, is_vague=self.is_vague)

@@ -96,6 +96,7 @@ ROWS = (
         "narrow them twice. Ray and Slurm set it too.",
         says=INVALID_INDEX,
         link=links.torch("cuda/__init__.py"),
+        is_vague=True,
     ),
     KnownError(
         "ray-cluster-unsuitable",

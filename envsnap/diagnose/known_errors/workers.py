@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from envsnap.diagnose import links
-from envsnap.diagnose.advice import NO_CUSTOM_ALL_REDUCE, NO_P2P, Try
+from envsnap.diagnose.advice import BLOCKING, NO_CUSTOM_ALL_REDUCE, NO_P2P, Try
 from envsnap.diagnose.known_errors.row import KnownError
 
 _NCCL_LOG = Try("NCCL_DEBUG=INFO", "which makes NCCL say what it does", may_cure=False)
@@ -34,6 +34,43 @@ _STEP_TIMED_OUT = KnownError(
     link=links.source("envs.py", "0.9.2"),
 )
 
+_NCCL_FAILED = KnownError(
+    "nccl-failed",
+    "NCCL failed, and gives its reason only in its own log",
+    (
+        _NCCL_LOG,
+        "Read its first NCCL WARN line. The usual reasons are a small /dev/shm (--ipc=host), "
+        "no IPC_LOCK capability with RDMA, the wrong NCCL_SOCKET_IFNAME between nodes, and a "
+        "lack of GPU memory.",
+        NO_P2P,
+    ),
+    says=(
+        *("NCCL error", "NCCL Error"),
+        *("ncclSystemError", "ncclInternalError", "ncclUnhandledCudaError"),
+    ),
+    link=links.ByEngine(
+        links.guide("nccl-error-unhandled-system-error-during-ncclcomminitrank"), links.NCCL
+    ),
+    is_vague=True,
+)
+_WAITED = KnownError(
+    "collective-timed-out",
+    "Some ranks waited in a collective operation for one that did not come in time",
+    (
+        "Look in every rank's log for an earlier error, or for one that was still loading or "
+        "compiling. If there is none, test the traffic between the GPUs with torch alone.",
+        _NCCL_LOG,
+        NO_CUSTOM_ALL_REDUCE,
+    ),
+    says=(
+        *("Watchdog caught collective operation timeout", "watchdog got stuck"),
+        *("gloo ... Timed out waiting ... operation", "DeepEP error: ... timeout"),
+        "retrieving ncclUniqueId from",
+    ),
+    link=_TEST_OF_NCCL,
+    is_vague=True,
+)
+
 ROWS = (
     KnownError(
         "peer-access-failed",
@@ -47,21 +84,7 @@ ROWS = (
         says=("peer access is not supported between",),
         link=links.guide("known-issues"),
     ),
-    KnownError(
-        "collective-timed-out",
-        "Some ranks waited in a collective operation for one that never came",
-        (
-            "Look in every rank's log for an earlier error. If there is none, test the traffic "
-            "between the GPUs with torch alone.",
-            _NCCL_LOG,
-            NO_CUSTOM_ALL_REDUCE,
-        ),
-        says=(
-            *("Watchdog caught collective operation timeout", "watchdog got stuck"),
-            *("gloo ... Timed out waiting ... operation", "DeepEP error: ... timeout"),
-        ),
-        link=_TEST_OF_NCCL,
-    ),
+    _WAITED,
     KnownError(
         "ranks-out-of-step",
         "The ranks were in different collective operations",
@@ -70,24 +93,17 @@ ROWS = (
         says=("Detected mismatch between collectives on ranks",),
         link=links.torch("distributed/distributed_c10d.py"),
     ),
-    KnownError(
-        "nccl-failed",
-        "NCCL failed, and gives its reason only in its own log",
-        (
-            _NCCL_LOG,
-            "Read its first NCCL WARN line. The usual reasons are a small /dev/shm (--ipc=host), "
-            "no IPC_LOCK capability with RDMA, the wrong NCCL_SOCKET_IFNAME between nodes, and a "
-            "lack of GPU memory.",
+    replace(
+        _NCCL_FAILED,
+        summary="NCCL failed in a call to CUDA",
+        advice=(
+            "An earlier kernel's fault shows so, as does a fault between the GPUs.",
             NO_P2P,
+            BLOCKING,
         ),
-        says=(
-            *("NCCL error", "NCCL Error"),
-            *("ncclSystemError", "ncclInternalError", "ncclUnhandledCudaError"),
-        ),
-        link=links.ByEngine(
-            links.guide("nccl-error-unhandled-system-error-during-ncclcomminitrank"), links.NCCL
-        ),
+        logged=("NCCL WARN Cuda failure",),
     ),
+    _NCCL_FAILED,
     replace(_NCCL_CRASHED, within=("pynccl", "distributed_c10d.py")),
     replace(_NCCL_CRASHED, logged=("/libnccl.so.2(", "/librccl.so.1(")),  # In a native backtrace.
     KnownError(
@@ -101,14 +117,14 @@ ROWS = (
     KnownError(
         "ranks-did-not-meet",
         "Not every rank reached the address where they meet",
-        "Check that no rank failed earlier, and that every node was started, with its own rank and "
-        "the same address and port, which all can reach. With several network interfaces, set "
-        "GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME.",
+        "Check that as many ranks were started as the parallel sizes ask for, and that none failed "
+        "earlier. Several nodes each need their own rank, the same address and port, and with "
+        "several network interfaces, GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME.",
         says=(
             *("The client socket has timed out", "The client socket has failed to connect"),
             *("seconds waiting for clients", "Did not receive response from front-end"),
             *("Timed out initializing process group", "DistStoreError: wait timeout after"),
-            *("retrieving ncclUniqueId from", "Gloo connectFullMesh failed"),
+            "Gloo connectFullMesh failed",
         ),
         link=_NETWORK,
     ),
@@ -145,6 +161,7 @@ ROWS = (
         _FIND_WHERE + " If they were only slow, as when compiling, raise {step_timeout}.",
         says=("RPC call to ... timed out", "atchdog timeout ("),
         link=_WORKERS,
+        is_vague=True,
     ),
     KnownError(
         "worker-timed-out",
@@ -152,6 +169,7 @@ ROWS = (
         _FIND_WHERE + " If they were only slow, raise RAY_CGRAPH_get_timeout.",
         says=("RayChannelTimeoutError", "increase RAY_CGRAPH_get_timeout"),
         link=links.source("executor/ray_distributed_executor.py", "0.9.2"),
+        is_vague=True,
     ),
     KnownError(
         "worker-timed-out",
@@ -159,6 +177,7 @@ ROWS = (
         _FIND_WHERE + " While they compile, at the first start, this passes by itself.",
         says=("No available shared memory broadcast block", "No available block found in"),
         link=links.source("distributed/device_communicators/shm_broadcast.py"),
+        is_vague=True,
     ),
     _STEP_TIMED_OUT,
     replace(
@@ -183,6 +202,7 @@ ROWS = (
         ),
         says=("memory leak detected!", "Mem Leak Detected!"),
         link=links.sglang("managers/scheduler_runtime_checker_mixin.py"),
+        is_vague=True,
     ),
     KnownError(
         "tokenizer-used-twice",

@@ -9,13 +9,58 @@ def raised_in(file, error="KeyError: 3", *functions):
     return fails(error, *functions, file=file)
 
 
+REFUSED = "NotImplementedError: Wren is not supported yet."
 MISCALLED = "TypeError: gate() takes 5 positional arguments but 7 were given"
 PIP_FAILED = "  error: subprocess-exited-with-error\n"
 FALLBACK = "WARNING 01-02 03:04:05 [a.py:1] X, falling back to Transformers implementation.\n"
 NO_PROCESSOR = "AttributeError: 'MllamaProcessor' object has no attribute 'count'"
 IN_FALLBACK = raised_in("vllm/model_executor/models/transformers.py", NO_PROCESSOR)
 
+OPERATOR = "AttributeError: '_OpNamespace' '_C' object has no attribute 'rms_norm'"
+NO_ADAPTER = "FileNotFoundError: [Errno 2] No such file or directory: 'a/adapter_config.json'"
+
 CASES = [
+    Case(
+        "code-for-cuda-only",
+        fails(OPERATOR) | installed("torch-npu 2.7"),
+        "plugin",
+        [installed("a 1")],
+    ),
+    Case(
+        "lora-not-found", fails(NO_ADAPTER), "Download", [fails(NO_ADAPTER.replace("adapter_", ""))]
+    ),
+    Case(
+        "checkpoint-mismatch",
+        fails("KeyError: 'model.layers.0.mlp.weight'") | flags(pipeline_parallel_size=2),
+        "pipeline parallelism",
+        [fails("KeyError: 'layers'")],
+    ),
+    Case(
+        "checkpoint-mismatch",
+        fails("ValueError: Following weights were not initialized from checkpoint: {'a'}"),
+        "index.json",
+        [fails("ValueError: The weights were not initialized")],
+    ),
+    Case(
+        "gpu-out-of-memory",
+        {
+            "log": "NCCL WARN Cuda failure 'out of memory'\n"
+            + fails("RuntimeError: NCCL error")["log"]
+        },
+        "NCCL WARN",
+        [fails("RuntimeError: NCCL error")],
+    ),
+    Case(
+        "gpu-out-of-memory",
+        {
+            "log": "Model loading took 14.2 GiB\n"
+            + fails("E.OutOfMemoryError: CUDA out of memory. It has a total capacity of 15.5 GiB")[
+                "log"
+            ]
+        },
+        "Use a quantized",
+        [fails("KeyError: 1")],
+    ),
     Case(
         "tp-exceeds-visible-gpus",
         fails("RuntimeError: CUDA error: invalid device ordinal")
@@ -148,9 +193,10 @@ CASES = [
     ),
     Case(
         "feature-unsupported",
-        raised_in("vllm/v1/spec_decode/a.py", "NotImplementedError: Wren is not supported yet."),
-        "without the speculative flags",
+        fails(REFUSED, file="vllm/v1/spec_decode/a.py", source="raise NotImplementedError("),
+        "without speculative decoding",
         [
+            raised_in("vllm/a.py", "RuntimeError: this kernel's operation is not supported"),
             raised_in("other/a.py", "NotImplementedError: Wren is not supported yet.") | VLLM,
             raised_in("vllm/a.py", "TypeError: unsupported operand type(s) for +"),
             raised_in("vllm/a.py", "AssertionError: '>' not supported between instances of"),

@@ -24,6 +24,8 @@ extra-missing | ImportError: Please install vllm[audio] for audio support | same
   | ImportError: Please install vllm first
 compiled-extension-missing | ModuleNotFoundError: No module named 'vllm._C' | PRECOMPILED
   | ModuleNotFoundError: No module named 'vllm.worker'
+kernel-given-cpu-tensors | NotImplementedError: Could not run '_C::a' from the 'CPU' backend | CPUs
+  | NotImplementedError: Could not run 'aten::a' from the 'CPU' backend
 numpy-2-incompatible | ValueError: numpy.dtype size changed | Upgrade
   | ValueError: numpy.dtype is not understood
 system-libraries-too-old | ImportError: libc.so.6: version `GLIBC_2.38' not found | distribution
@@ -80,7 +82,7 @@ quantization-unsupported | E.NotImplementedError: No NvFp4 MoE backend supports 
   | E.NotImplementedError: No Unquantized MoE backend supports it
 system-library-missing | ImportError: libnuma.so.1: cannot open shared object file | libnuma1
   | ImportError: libmine.so.1: cannot open shared object file
-cuda-library-mismatch | ImportError: libtorch_cuda.so: cannot open shared object | same CUDA
+cuda-library-mismatch | ImportError: libtorch_cuda.so: cannot open shared object | imports last
   | ImportError: libtorch_cpu.so: cannot open shared object
 transformers-mismatch | ValueError: Tokenizer class TokenizersBackend does not exist | Upgrade
   | ValueError: Tokenizer class WrenTokenizer does not exist
@@ -148,7 +150,7 @@ module-missing | ModuleNotFoundError: No module named 'cupy' | provides cupy
   | ModuleNotFoundError: No module named 'cupy.cuda'
 package-api-mismatch | ImportError: cannot import name 'A' from 'outlines.fsm' | lib and outlines
   | ImportError: cannot import name 'A' from 'typing'
-model-files-unexpected | AttributeError: 'XConfig' object has no attribute 'hidden_size' | revision
+model-files-unexpected | AttributeError: 'XConfig' object has no attribute 'hidden_size' | bug
   | AttributeError: 'PoolerConfig' object has no attribute 'norm'
 only-the-clients-error | openai.APIConnectionError: Connection error. | server's log
   | ConnectionRefusedError: [Errno 111] Connection refused
