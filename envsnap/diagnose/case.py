@@ -182,7 +182,7 @@ class Case:
         for step in steps(advice):
             if isinstance(step, str):
                 sentences.append(self.worded(step))
-            elif (setting := self.worded(step.setting)) and not self.had(setting):
+            elif (setting := self.worded(step.setting)) and not self._is_ruled_out(setting):
                 sentences.append(f"Run with {setting}, {step.why}.")
                 changes += self.changes_for(setting) if step.may_cure else ()
         text = " ".join(sentences)
@@ -194,6 +194,10 @@ class Case:
         """A setting as replay's options. A script has its own flags, and takes no engine's."""
         is_script = find_entry(self.command.argv).engine == "python"
         return () if is_script and setting.startswith("--") else (as_option(setting),)
+
+    def _is_ruled_out(self, setting: str) -> bool:
+        tried = self.snapshot.report.tried if self.snapshot.report else ()
+        return self.had(setting) or re.split("[ =]", setting)[0] in tried
 
     def had(self, setting: str) -> bool:
         """Whether the run had a flag, with any value given after it, or a NAME=value."""

@@ -50,7 +50,8 @@ def module_missing(case: Case) -> Found | None:
         evidence,
         f"Install the package that provides {name} into the same environment, if there is one for "
         "this hardware. `pip check` lists required packages that are missing; an optional "
-        "feature's may come with one of the engine's extras.",
+        "feature's may come with one of the engine's extras. If there is none, avoid the feature "
+        "that imports it, or report that import.",
         links.INSTALLING,
     )
 

@@ -85,7 +85,7 @@ def architecture_unsupported(case: Case) -> Found | None:
         if skipped
         else f"Use a release whose list of supported models has {name}. If this one's has it, "
         "look for an import error earlier in the log. For a fine-tune, check that `architectures` "
-        "in config.json is as in its base model.",
+        "in config.json is as in its base model. What no release has needs a plugin.",
         links.SUPPORTED_MODELS,
     )
 
@@ -121,8 +121,9 @@ def transformers_mismatch(case: Case) -> Found | None:
     elif unknown or (have and saved and saved != have and not in_engine):
         misfit = "model"
         if not saved or (unknown and saved <= have):
-            advice = "Upgrade the engine, and transformers as far as the engine allows. "
-            advice += "A model with its own code needs --trust-remote-code."
+            advice = "Upgrade the engine and transformers; a very new model may need a newer "
+            advice += "transformers than the engine allows. A model that brings its own code "
+            advice += "needs --trust-remote-code."
         elif satisfies(saved_with, allowed):
             advice = f"Try transformers {saved_with}, which the checkpoint was saved with."
             wanted = f"=={saved_with}" if "dev" not in saved_with else ""
@@ -135,7 +136,8 @@ def transformers_mismatch(case: Case) -> Found | None:
     elif case.says(_TWICE) or (
         in_engine and case.says("cannot import name ... from 'transformers")
     ):
-        advice = "Install the transformers that was current at this release of the engine."
+        advice = "Install the transformers that this release was written for, which is most often "
+        advice += "an older one, or upgrade the engine."
     elif case.snapshot.report and case.says("cannot import name ... from 'transformers"):
         misfit = "code that imports it"
         advice = "Upgrade that code, or install the transformers that it was written for, if the "

@@ -40,7 +40,7 @@ def port_in_use(case: Case) -> Found | None:
         return None
     port = case.in_error(r"(?:port:? |', |\.\d{1,3}:|\*:)(\d{2,5})\b")
     between_ranks = case.says("ZMQError", "server socket has failed", "DistNetworkError")
-    port = port or (None if between_ranks else case.argument("port"))
+    port = port or (None if between_ranks or case.says("panicked") else case.argument("port"))
     internal = case.command.env.get("VLLM_PORT")
     if internal and internal == (case.argument("port") or "8000"):
         advice = f"VLLM_PORT is for the engine's own sockets: unset it, or keep it off {internal}."
@@ -52,6 +52,9 @@ def port_in_use(case: Case) -> Found | None:
         )
         if case.argument("dist-init-addr") and not case.several_nodes:
             advice += " On one node, leave out --dist-init-addr."
+    elif case.says("panicked"):  # SGLang's router has a second port, for its metrics.
+        advice = "Find in the lines above which port it was binding. Change it, or end what "
+        advice += "listens there (ss -ltnp names it)."
     else:
         flag = "port" if case.has_no_engine else "--port"
         advice = (

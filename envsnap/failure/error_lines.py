@@ -14,6 +14,7 @@ _LEAD = re.compile(r"(?i)[^`{]{0,80}?\b(?:error|exception|failed)[\w ]{0,40}: (?
 _OF_A_STACK = re.compile(
     r'[\^~]{2}|File "|(?:at|in) \S*/|[-=]> |→|\.\.\.$|NoneType: None|[\w\[\]]+\.\w+\('
 )
+_LISTS_ERRORS = re.compile(r"\d validation errors? for \S+\s*$")
 _OPEN_END = (":", ",", "{", "[", "(")
 
 
@@ -39,7 +40,8 @@ class OpenMessage:
         self._first = self._last = line
         self._has_class = candidate.failure.kind == "exception"
         # Then its whole paragraph follows.
-        self._announced = self._has_class and line.text.rstrip().endswith(_OPEN_END)
+        is_heading = line.text.rstrip().endswith(_OPEN_END) or _LISTS_ERRORS.search(line.text)
+        self._announced = self._has_class and bool(is_heading)
 
     def is_waiting(self, number: int) -> bool:
         """Whether line `number` could go on with the message."""

@@ -138,7 +138,7 @@ def _shapes_before(pattern: str, lines: Iterable[str]) -> Iterator[str]:
         text = peel(line).text
         found = None if "\\n" in text or "\r" in text.rstrip() else re.search(pattern, text)
         before = text[: found.start()].strip().rstrip("| ") if found else ""
-        if 1 < len(before) < 200 or before in ("#", "-", "+"):
+        if (1 < len(before) < 200 and "Error: " not in before) or before in ("#", "-", "+"):
             yield "".join(map(_shape, re.split(r"(\d+|\s+)", before)))
 
 

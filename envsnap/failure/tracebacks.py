@@ -128,7 +128,8 @@ class _Stream:
         if self.raised.frames and not self.box:
             # Source lines are indented, unless a paste lost that. Then the first has its place.
             bare_word = not (module or found.end() < len(text) or ERROR_NAME.search(name))
-            if indent(line.text) > self._frame_indent or (bare_word and not self._since_frame):
+            is_source = indent(line.text) > self._frame_indent + bool(self._since_frame)
+            if is_source or (bare_word and not self._since_frame):
                 return False
         if name == "Error" and not module and self._since_frame > 2:  # Any program's word.
             return False

@@ -30,6 +30,7 @@ class Report(Record, frozen=True):
     left_out: tuple[str, ...] = ()  # What the text holds or links to, and was not read.
     works_on: tuple[str, ...] = ()  # The engine's versions that the reporter says work.
     blamed: tuple[str, ...] = ()  # The command's flags that the reporter ties to the failure.
+    tried: tuple[str, ...] = ()  # Flags and variables that the reporter says make no difference.
 
 
 class NodeRun(Record, frozen=True):

@@ -27,7 +27,9 @@ def is_exposed(source: SearchText, span: Span) -> bool:
     value = span.value
     if span.kind == "private key":
         return True
-    if value == DOCUMENTED_KEY or re.fullmatch(f"{_EXAMPLE}|{_VARIABLE_NAME}", value):
+    if value in (DOCUMENTED_KEY, DOCUMENTED_KEY.rstrip("123")) or re.fullmatch(
+        f"{_EXAMPLE}|{_VARIABLE_NAME}", value
+    ):
         return False
     is_masked = re.search(_MASKED_PART, value) or source.text.startswith("...", span.end)
     before = source.before(span.start)

@@ -19,7 +19,7 @@ from envsnap.redact.search import Style
 _NAMES = word_set("""
     name version commit revision digest build exception function signal os os_id flags env_names
     architectures architecture requires changed_files package exposed_secrets sha256 own_variables
-    works_on blamed
+    works_on blamed tried
     """)
 _LEADS: dict[tuple[type, str], str] = {(Machine, "name"): "hostname"}
 _REASONS = ("unavailable", "inferred")

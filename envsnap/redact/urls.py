@@ -22,6 +22,7 @@ _USER_INFO = lazy(
     r")@(?!sha256:)(?=[\w\[{$])"
 )
 _QUERY_VALUE = lazy(r"(?:[?&;]|\\u0026)([\w.%\[\]-]{1,80})=((?:[^&#'\\]|\\/)+)")
+_RANK = lazy(r"\d{1,3}(?![\w.:-])")  # As in `http://host:8000@1`, which names no other host.
 _SIGNATURES = ("sig", "signature", "key", "code", "jwt", "pwd", "pass", "pw", "pin", "ak", "sk")
 # A request's target, as an access log or an error message gives it, without its host.
 _TARGET = r"\?(?=[\w.%\[\]-]{1,80}=)([^\s\"`<>]{1,8000})"
@@ -78,6 +79,8 @@ def _user_infos(source: SearchText, start: int, end: int) -> Iterator[Span]:
 def _user_info(source: SearchText, start: int, end: int, after_at: int) -> Iterator[Span]:
     info = source.text[start:end]
     user, colon, password = re.sub("%3[aA]", ":", info, count=1).partition(":")
+    if password.isdecimal() and _RANK.match(source.text, after_at):
+        return
     secret = password if colon and password != "x-oauth-basic" else ""
     if not secret and (len(user) >= 20 or looks_random(user)):
         secret = user

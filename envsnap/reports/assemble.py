@@ -11,7 +11,7 @@ from envsnap.engines.variables import is_recorded
 from envsnap.model.box import Box, Cgroup, Container, Space
 from envsnap.model.run import Checkpoint, Command, Engine
 from envsnap.model.snapshot import LOG_MEMBER, Recording, Report, Snapshot
-from envsnap.reports.blame import blamed_flags, needed_variables
+from envsnap.reports.blame import blamed_flags, needed_variables, tried_settings
 from envsnap.reports.environment import EnvironmentBlock
 from envsnap.reports.failed_command import FailedCommand, failed_command
 from envsnap.reports.gpus import logged_gpus
@@ -27,6 +27,7 @@ _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
 _CORE = ("transformers", "triton", "numpy", "ray", "xformers", "flashinfer", "flashinfer-python")
 _SETS_SHM = re.compile(r"^(?:shm-size|ipc|pod) |/dev/shm|^\S+ \$")
 _STANDS_IN = re.compile(r"(?i)(?:^|/)x{3,}/?$|path[/_]to[/_](?:\w*model\w*|weights)?/?$")
+_SGLANGS = ("/sglang/srt/", "#running-req: ", "Scheduler hit an exception")
 _SAID = "from the reporter's words"
 
 
@@ -79,6 +80,7 @@ def assemble(outline: Outline, log: PastedLog) -> tuple[Recording, dict[str, str
             missing_code=tuple(command.missing),
             works_on=works_on,
             blamed=blamed_flags(command.argv, outline.prose),
+            tried=tried_settings(outline.prose),
         ),
         unavailable={name: reason for name, reason in missing.items() if reason},
         inferred=inferred,
@@ -109,7 +111,7 @@ def _engine(
     block, announced, text = outline.environment, logged_version(run), "\n".join(outline.rows)
     if command.engine in _VERSION_LABELS:
         name, is_sure = command.engine, True
-    elif block.kind == "SGLang check_env" or "/sglang/srt/" in run:
+    elif block.kind == "SGLang check_env" or any(sign in run for sign in _SGLANGS):
         name, is_sure = "sglang", True
     elif announced or "/vllm/" in run or block.kind == "vLLM collect_env":
         name, is_sure = "vllm", True

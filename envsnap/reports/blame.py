@@ -1,4 +1,4 @@
-"""The settings that a reporter ties to the failure: it comes with them, or goes without."""
+"""What a reporter says of settings: that the failure needs them, or stays despite them."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,11 @@ _ORDINARY = re.compile(
 )
 _KNOWN_BY_VALUE = re.compile(r"backend$|^speculative-(?:algo|config$)|^kv-cache-dtype$")
 _QUOTE = re.compile(r"(?:Error|Exception): ")  # An error's words blame nothing.
+_IN_VAIN = re.compile(
+    r"(?i)\beven (?:with|when|after)|\bstill (?:fail|crash|happen|occur|get)|\bpersists?\b"
+    r"|(?:not|n['’]t) (?:help|fix)|no (?:effect|avail|luck|difference)|same (?:error|crash|issue)"
+)
+_NAME = re.compile(r"(?<![\w-])(?:--[a-z][\w-]{1,60}|[A-Z][A-Z\d]{1,20}_[A-Z\d_]{1,80}(?==))")
 _MOST_FLAGS = 3
 
 
@@ -40,6 +45,15 @@ def needed_variables(prose: Sequence[str]) -> dict[str, str]:
             if _needs(clause, setting.start()):
                 found.setdefault(setting[1], setting[2])
     return found
+
+
+def tried_settings(prose: Sequence[str]) -> tuple[str, ...]:
+    """The flags and variables, by name, that are said to make no difference."""
+    said = (one.text for one in clauses(prose, _IN_VAIN) if not one.works)
+    names = (name for text in said if _IN_VAIN.search(text) for name in _NAME.findall(text))
+    return tuple(
+        dict.fromkeys(name.replace("_", "-") if name[0] == "-" else name for name in names)
+    )[:20]
 
 
 def blamed_flags(argv: Sequence[str], prose: Sequence[str]) -> tuple[str, ...]:
@@ -68,4 +82,5 @@ def _is_in_title(flag: Flag, typed: str, prose: Sequence[str]) -> bool:
     titles = (one for one in clauses(prose[:1]) if names and one.in_title and not one.works)
     named = re.compile(rf"(?i)(?<![a-z\d])(?:{words})(?![a-z\d])")
     found = (named.search(_QUOTE.split(one.text)[0]) for one in titles)
-    return any(one and not _UNSET.search(one.string[: one.start()]) for one in found)
+    before = (one.string[: one.start()] for one in found if one)
+    return any(not (_UNSET.search(text) or _IN_VAIN.search(text)) for text in before)

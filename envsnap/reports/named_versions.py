@@ -29,7 +29,7 @@ _FORMS = (
 _PLUGINS = r"vllm[-_ ]?(?:ascend|omni|gaudi|spyre|metal|neuron)"
 _AFTER_NAME = (
     rf"(?:{_BETWEEN}|[/@_-]|\[\w{{1,20}}\]|openai|{_FORMS}|(?:-[a-z]{{1,20}}){{1,4}}:v"
-    r"|is|v\.?|容器|版本){0,16}$"
+    r"|is|was|v\.?|容器|版本|(?<=version) [a-z ]{1,40}:){0,16}$"
 )
 _AFTER_NO_NAME = (
     rf"(?:^[\s*-]*(?:\[\w+\])?|[^\0-\x7f]|->|\b(?:{_FORMS}|b|on|in|with|to|from|since|till|of|at"
@@ -44,6 +44,8 @@ _OWNERS = (
 )
 _NEAR = 64  # Characters between a name and a version that is taken for its own everywhere.
 _CHANGE = r"(?i)(?:up|down|de)grad|updat|went|mov|switch|bump|migrat|regress|升级"
+# A version that something asks for, or one in a line of code.
+_ONLY_WANTED = re.compile(r"\b(?:needs?|requires?|at least) (?:[\w-]+\W{1,3})?v?$|\w\([\"']$")
 _NOT_INSTALLED = (
     r"(?i)\b(?:in|of|to|on|than|until|since|before|after|use|needs|requires|required|install"
     r"|uninstall\w+|installation)\W{1,3}\w+\W{1,3}v?$"
@@ -74,6 +76,8 @@ def _mentions(text: str) -> Iterator[_Mention]:
     for found in _VERSION.finditer(text):
         before = text[max(found.start() - 120, 0) : found.start()].rpartition("\n")[2].lower()
         before = re.sub(r"\b[sv][a-z]{2,6}\b", _respelt, before)
+        if _ONLY_WANTED.search(before):
+            continue
         post = f".{found[2]}" if found[2] else ""
         yield _Mention(f"{found[1]}{post}{found[3] or ''}".lower() + found[4], before)
 

@@ -17,8 +17,8 @@ CURE = (
     r"|(?:goes|went) away|is gone"
 )
 _FINE = (
-    r"(?:work(?:s|ed|ing| well| fine)|fine|ok(?:ay)?|good|normally|passes)\b(?!.?tun| dir)|succe"
-    r"|(?:is|was|are|runs?) (?:stable|normal)|^normal"
+    r"(?:work(?:s|ed|ing| well| fine)|(?<=ed to )work|fine|ok(?:ay)?|good|normally|passes)\b"
+    r"(?!.?tun| dir)|succe|(?:is|was|are|runs?) (?:stable|normal)|^normal"
 )
 # The first that matches says whether something works.
 _VERDICTS = (

@@ -108,3 +108,16 @@ def test_vague_advice_names_the_optional_part_that_the_error_came_through():
     inner = traceback(FAULT, "forward", file="sglang/srt/layers/linear.py").partition("\n")[2]
     (found,) = diagnose(report_in(f"{outer}\n{inner}".encode(), "log.txt"))
     assert found.advice.startswith("The run has speculative decoding. Running without")
+
+
+@pytest.mark.parametrize(
+    ("words", "is_advised"),
+    [
+        ("It still crashes with --enforce_eager.", False),
+        ("I have not tried --enforce-eager.", True),
+    ],
+)
+def test_a_switch_that_the_reporter_tried_in_vain_is_not_advised(words, is_advised):
+    text = f"{words}\n\n```\nvllm serve a/b\n```\n\n```\n{traceback(FAULT)}```\n"
+    (found,) = diagnose(report_in(text.encode(), "issue.md"))
+    assert ("--enforce-eager" in found.advice) == bool(found.changes) == is_advised

@@ -49,3 +49,10 @@ def test_what_stands_in_for_a_host_stays(value):
     command = Command(("vllm", "serve", "m"), env={"VLLM_HOST_IP": value})
     recording = Redactor().recording(Recording(Snapshot("capture", command=command)))
     assert recording.snapshot.command == command
+
+
+def test_a_workers_rank_after_its_port_makes_no_password_of_the_port():
+    redactor = Redactor()
+    assert redactor.text("http://localhost:7699@1/generate") == "http://localhost:7699@1/generate"
+    assert not redactor.secret_kinds
+    assert "7699" not in redactor.text("http://me:7699@10.1.2.3/generate")

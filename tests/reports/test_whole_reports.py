@@ -202,3 +202,20 @@ def test_a_launchers_word_gives_way_to_the_usage_error_that_it_saw():
     refused = "launch_server.py: error: the following arguments are required: --model-path\n"
     failure = snapshot_of(refused + traceback("RuntimeError: Failed to start server one")).failure
     assert failure.kind == "exit" and "--model-path" in failure.message
+
+
+@pytest.mark.parametrize(
+    ("log", "ending"),
+    [
+        ('File "a.py", line 1, in f\n     raise TypeError(\n TypeError: too big', "too big"),
+        ("ValidationError: 1 validation error for Config\nValue error, too big", "too big"),
+        (traceback('OSError: too big. Stack trace: File "b.py", line 2, in g'), "in g"),
+    ],
+)
+def test_a_message_is_found_whatever_stands_around_it(log, ending):
+    assert snapshot_of(f"{FORM}```\n{log}\n```\n").failure.message.endswith(ending)
+
+
+def test_sglang_is_known_by_its_statistics():
+    log = "[2026-01-02 03:04:05] Decode batch. #running-req: 2\nRuntimeError: too big\n"
+    assert snapshot_of(log).engine.name == "sglang"

@@ -71,6 +71,14 @@ ROWS = (
         link=INSTALLING,
     ),
     KnownError(
+        "no-matching-wheel",
+        "A required package has no build for this Python version",
+        "Use a Python for which the installer says that there are wheels.",
+        says=("No solution found when",),
+        logged=("no wheels with a matching Python",),
+        link=INSTALLING,
+    ),
+    KnownError(
         "requirements-unsolvable",
         "The installer found no versions that meet every requirement",
         "Its explanation names the package. If a version or wheel of it is absent, add the index "
@@ -124,9 +132,9 @@ ROWS = (
     KnownError(
         "kernel-build-failed",
         "A kernel that is compiled at run time did not build",
-        "Read the compiler's first error. Check that the compiler ({compiler}) is of the version "
-        "that torch was built with, and remove the half-built folder under ~/.cache before "
-        "retrying.",
+        "The compiler's first error, in the log or the message, says why. Most often the compiler "
+        "({compiler}, or the gcc that it calls) is too old or too new. Remove the half-built "
+        "folder under ~/.cache before retrying.",
         says=(
             *("Ninja build failed", "Error building extension '", "ninja exited with status"),
             "Command '['ninja' ... /.cache/",
@@ -260,9 +268,17 @@ ROWS = (
             *(f"'_OpNamespace' '{name}" for name in ("_C", "_moe_C", "_rocm_C", "_vllm_fa")),
             *(f"operator {name}:: ... does not exist" for name in ("_C", "_moe_C", "sgl_kernel")),
             *(f"Could not run '{name}" for name in ("_C", "_moe_C", "sgl_kernel::")),
-            *(f"{name} ... .so: undefined symbol: _Z" for name in ("/vllm/_", "/sgl_kernel/")),
             "'_OpNamespace' 'sgl_kernel",
         ),
+        link=INSTALLING,
+    ),
+    KnownError(
+        "compiled-extension-missing",
+        "The engine's compiled code refers to a kernel that was not built with it",
+        "Install an official wheel in a clean environment. A build of your own needs a clean "
+        "build folder; if it then fails alike, it leaves that kernel out for this GPU, which is "
+        "a bug.",
+        says=tuple(f"{name} ... .so: undefined symbol: _Z" for name in ("/vllm/_", "/sgl_kernel/")),
         link=INSTALLING,
     ),
     KnownError(

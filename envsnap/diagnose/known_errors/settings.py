@@ -1,6 +1,7 @@
 """Errors of settings that do not suit the model, the hardware or each other."""
 
 from envsnap.diagnose import links
+from envsnap.diagnose.advice import Try
 from envsnap.diagnose.known_errors.row import KnownError
 from envsnap.diagnose.parallel import INVALID_INDEX
 
@@ -88,6 +89,17 @@ ROWS = (
         "Unset VLLM_USE_V1, so that vLLM chooses the engine that has it.",
         says=("VLLM_USE_V1=1 is not supported with",),
         link=links.source("engine/arg_utils.py", "0.9.2"),
+    ),
+    KnownError(
+        "symmetric-memory-failed",
+        "The driver refused a GPU's number, as it does where symmetric memory cannot be shared",
+        (
+            Try("VLLM_ALLREDUCE_USE_SYMM_MEM=0", "which turns off what 0.11.0 made the default"),
+            "If that changes nothing, check that {visible} leaves each rank its GPU.",
+        ),
+        says=("CUDA driver error: invalid device ordinal",),
+        logged=("symm_mem", "EngineCore", "/vllm/"),
+        link=links.source("distributed/device_communicators/symm_mem.py", "0.11.0"),
     ),
     KnownError(
         "gpu-index-invalid",

@@ -21,6 +21,12 @@ NO_ADAPTER = "FileNotFoundError: [Errno 2] No such file or directory: 'a/adapter
 
 CASES = [
     Case(
+        "symmetric-memory-failed",
+        raised_in("vllm/a.py", "RuntimeError: CUDA driver error: invalid device ordinal"),
+        "VLLM_ALLREDUCE_USE_SYMM_MEM=0",
+        [raised_in("vllm/a.py", "RuntimeError: CUDA error: invalid device ordinal")],
+    ),
+    Case(
         "code-for-cuda-only",
         fails(OPERATOR) | installed("torch-npu 2.7"),
         "plugin",
