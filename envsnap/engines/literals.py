@@ -53,6 +53,9 @@ def literal(source: str | ast.expr) -> object:
                 return literal(value)
         return ...
     try:
+        for node in ast.walk(source):
+            if isinstance(node, ast.Constant):
+                str(node.value).encode()  # A lone surrogate or a huge number could not be stored.
         return ast.literal_eval(source)
     except (ValueError, TypeError, MemoryError, RecursionError, OverflowError):
         return ...

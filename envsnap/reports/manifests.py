@@ -12,6 +12,7 @@ from envsnap.engines.config import load_yaml
 from envsnap.engines.literals import literal, parsed
 from envsnap.reports.commands import ShellCommand, unwrapped
 from envsnap.reports.paste import Lines, PastedLine
+from envsnap.reports.shell_variables import MAX_CHARACTERS
 
 IN_MANIFEST = "command, in a manifest"
 _KEY = re.compile(
@@ -40,14 +41,16 @@ def find_manifests(lines: Lines, skipped: Sequence[bool]) -> Iterator[ShellComma
             yield replace(typed, at=at, source=IN_MANIFEST)
     free = (at for at in range(len(lines)) if not skipped[at] and at not in taken)
     for at in islice((at for at in free if _LISTED.search(lines[at].text)), _MAX_CONTAINERS):
-        if typed := _listed("\n".join(line.text[:4000] for line in lines[at : at + 200])):
+        text = "\n".join(line.text[:4000] for line in lines[at : at + 200])
+        if typed := _listed(text[:MAX_CHARACTERS]):
             yield replace(typed, at=at, source="command, in a list", in_prose=True)
 
 
 def _listed(text: str) -> ShellCommand | None:
     """A server's words in a list that is not whole: of YAML, or of Python with its variables."""
     start = _LISTED.search(text)
-    assert start is not None
+    if start is None:  # It stands too far along its line.
+        return None
     rest = re.sub(r"(?m)(?:^|\s)#.*", "", text[start.end() :])
     if start["dash"]:
         rows = takewhile(
@@ -60,13 +63,20 @@ def _listed(text: str) -> ShellCommand | None:
         listed = (
             next((n.elts for n in ast.walk(tree) if isinstance(n, ast.List)), []) if tree else []
         )
-        words = [
-            f"${{{ast.unparse(item)}}}" if (value := literal(item)) is ... else str(value)
-            for item in listed[1:]
-        ]
+        words = [_word(item) for item in listed[1:]]
     module = start["module"] or start["item"]
     program = ["python", "-m", module] if module else ["vllm", "serve"]
     return unwrapped([*program, *words], {}) if words else None
+
+
+def _word(item: ast.expr) -> str:
+    """A list's item as a command's word. What is no literal becomes a variable."""
+    if (value := literal(item)) is not ...:
+        return str(value)
+    nodes = list(ast.walk(item))
+    # A constant inside it may be a secret, which redaction would take for a variable's name.
+    is_plain = len(nodes) < 20 and not any(isinstance(node, ast.Constant) for node in nodes)
+    return f"${{{ast.unparse(item) if is_plain else '...'}}}"
 
 
 def _described(lines: Lines) -> ShellCommand | None:

@@ -1,7 +1,9 @@
 import ast
 
+import msgspec
 import pytest
 
+from envsnap.sources.pasted import report_in
 from tests.reports.samples import ARGV, COMMAND, FLAT, LOG
 from tests.support.pastes import read_report
 
@@ -388,6 +390,36 @@ def test_a_pod_as_kubectl_describes_it(words):
 def test_a_server_started_from_a_list_or_by_its_file(text, last):
     argv = snapshot_of(text).command.argv
     assert argv == ("python", "-m", "sglang.launch_server", "--model", "a/b", "--tp", last)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '["vllm", "serve", "a/b", "--x", {}]',
+        "LLM(model={}, seed=1)",
+        ARGS_LINE + "{{'model': [{}]}}",
+    ],
+    ids=["list", "call", "log"],
+)
+@pytest.mark.parametrize(
+    "value", ["0x" + "f" * 3900, r"'\ud800'", "a." * 900 + "a"], ids=["huge", "surrogate", "deep"]
+)
+def test_a_python_value_that_cannot_be_written_down_is_not_taken(form, value):
+    recording = report_in(f"vllm==0.9.1\n```\n{form.format(value)}\n```\n".encode(), "issue.md")
+    assert b"0.9.1" in msgspec.json.encode(recording.snapshot)
+
+
+def test_a_list_too_far_along_its_line_is_left_out():
+    assert not snapshot_of(
+        "vllm==0.9.1\n" + "x" * 5000 + ' = ["vllm", "serve", "a/b"]'
+    ).command.argv
+
+
+@pytest.mark.parametrize("key", ['os.getenv("K", "Zq8Lm2Xv91Kp")', '"Zq8Lm2" + "Xv91Kp"'])
+def test_r1_a_key_inside_an_expression_of_a_list_does_not_reach_the_command(key):
+    recording = report_in(f'["vllm", "serve", "a/b", "--api-key", {key}]'.encode(), "issue.md")
+    assert recording.snapshot.command.argv[:4] == ("vllm", "serve", "a/b", "--api-key")
+    assert b"Xv91Kp" not in msgspec.json.encode(recording.snapshot)
 
 
 @pytest.mark.parametrize("role", ["prefill", "decode"])
