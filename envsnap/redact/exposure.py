@@ -66,6 +66,10 @@ def _is_made_up(value: str) -> bool:
 
 
 def _is_in_expiring_link(source: SearchText, span: Span) -> bool:
-    head = re.split(r"[\s\x1f\"']", source.before(span.start, 4000))[-1]
-    rest = re.split(r"[\s\x1f\"']", source.after(span.start, 4000))[0]
+    head = _first_word(source.before(span.start, 4000)[::-1])[::-1]
+    rest = _first_word(source.after(span.start, 4000))
     return "?" in head and bool(re.search(_EXPIRING_LINK, head + rest))
+
+
+def _first_word(text: str) -> str:
+    return re.split(r"[\s\x1f\"']", text, maxsplit=1)[0]

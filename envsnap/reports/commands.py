@@ -152,13 +152,17 @@ def _mentions(text: str) -> Iterator[str]:
 
 def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tuple[str, int]:
     """The whole of a command that starts on line `at`, and the line after it."""
-    end = at + 1
+    end, has_inner = at + 1, False
     for ahead in range(at + 1, min(at + _MAX_LINES, len(lines))):
         following = lines[ahead].text
         if skipped[ahead] or lines[ahead].block != lines[at].block or len(text) > MAX_CHARACTERS:
             break
-        if _is_something_else(lines[ahead], text, ahead > end):
-            break
+        # A command may end with a stray backslash. Only a launcher takes another, and only one.
+        is_another = ahead > end and _starts_an_engine(following)
+        if (is_another or _is_prose(lines[ahead])) and not _is_open(text):
+            if has_inner or _is_prose(lines[ahead]) or _is_a_servers(text):
+                break
+            has_inner = True
         if not following or following.lstrip().startswith("#"):
             continue
         if slash := re.search(r"(?:\\|\s[\^`])(?:\s{1,40}#[^'\"]{0,200})?$", text[-260:]):
@@ -173,16 +177,16 @@ def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tup
     return text.removesuffix("\\"), end
 
 
-def _is_something_else(line: PastedLine, command: str, after_gap: bool) -> bool:
-    """Whether a line is no part of the command above, even if that ends with a stray backslash."""
-    if _is_open(command):
-        return False
-    is_another = after_gap and _STARTS.match(line.text.strip()) and _IN_SENTENCE.search(line.text)
-    if is_another and any(
-        find_entry(one.argv).is_server for one in _read(command, ShellVariables())
-    ):
-        return True
+def _starts_an_engine(text: str) -> bool:
+    return bool(_STARTS.match(text.strip()) and _IN_SENTENCE.search(text))
+
+
+def _is_prose(line: PastedLine) -> bool:
     return not line.fenced and (shapes.is_heading(line.text) or shapes.is_sentence(line.text))
+
+
+def _is_a_servers(command: str) -> bool:
+    return any(find_entry(one.argv).is_server for one in _read(command, ShellVariables()))
 
 
 def _is_open(text: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from envsnap.engines.names import ENGINES
 from envsnap.reports import shapes
 from envsnap.reports.labels import DISTINCTIVE, SGLANGS, cpu_label, field_of, label_of
 from envsnap.reports.named_versions import said_versions
@@ -97,7 +98,8 @@ def main_environment(blocks: Sequence[EnvironmentBlock], said: Sequence[str]) ->
         typed.versions |= block.versions
     printed = [block for block in blocks if block.is_printed]
     if printed[1:]:
-        printed.sort(key=lambda block: _is_said_to_work(block, said))
+        working = {name: said_versions(said, said, name).working for name in ENGINES}
+        printed.sort(key=lambda block: _has_one_of(block, working))
     main = next(iter(printed), typed)
     if len(main.fields) < _FEWEST_FIELDS:  # The rest of it was trimmed until it looked typed.
         main.fields, main.versions = typed.fields | main.fields, typed.versions | main.versions
@@ -105,10 +107,10 @@ def main_environment(blocks: Sequence[EnvironmentBlock], said: Sequence[str]) ->
     return main
 
 
-def _is_said_to_work(block: EnvironmentBlock, said: Sequence[str]) -> bool:
+def _has_one_of(block: EnvironmentBlock, versions: dict[str, tuple[str, ...]]) -> bool:
     name = "sglang" if "SGLang Version" in block.fields else "vllm"
     version = block.fields.get("SGLang Version") or block.fields.get("vLLM Version")
-    return version in said_versions(said, said, name).working
+    return version in versions[name]
 
 
 def _ends(block: EnvironmentBlock, lines: Lines, at: int, label: str | None, output: bool) -> bool:

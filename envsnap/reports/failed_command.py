@@ -1,6 +1,7 @@
 """Chooses the one command that failed, and makes it runnable."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -48,10 +49,11 @@ def failed_command(outline: Outline, log: str, lead_up: Sequence[int]) -> Failed
     prompts = [at for at in lead_up if shapes.after_prompt(outline.lines[at].text)]
     ran = next((c for c in reversed(commands) if c.prompted and [c.at] == prompts[-1:]), None)
     failed_at = lead_up[-1] if lead_up else -1
-    role = _role(log)
+    role, telling = _role(log), _telling_words(outline)
 
     def rank(typed: ShellCommand) -> tuple[int, ...]:
-        return _rank(typed, outline, logged, failed_at, role)
+        in_title = bool(telling & _words(typed.argv))
+        return (*_rank(typed, outline, logged, failed_at, role), in_title)
 
     typed = ran or max(commands, key=rank, default=None)
     snippet = max(snippets, key=lambda one: _rank_code(one, outline, logged), default=None)
@@ -106,7 +108,6 @@ def _rank(
     agreement = sum(1 if known.get(name) == text else -1 for name, text in given)
     others = [other.argv for other in outline.commands if other is not typed]
     size, works = len(typed.argv), _said_to_work(typed, outline.lines)
-    own_words = _words(typed.argv).difference(*map(_words, (o for o in others if o != typed.argv)))
     is_cut = any(len(argv) > size and argv[: size - 1] == typed.argv[:-1] for argv in others)
     return (
         invocation.is_server,
@@ -125,7 +126,6 @@ def _rank(
         bool(typed.container) and typed.argv in others,
         typed.at if typed.at < failed_at else -1,  # The nearest above the failure.
         works is False,
-        bool(own_words & _words(outline.prose[:1])),  # The title names what sets it apart.
     )
 
 
@@ -142,6 +142,13 @@ def _rank_code(snippet: Snippet, outline: Outline, logged: LoggedStart | None) -
         snippet.is_whole,
         any(clause.in_title for clause in said),
     )
+
+
+def _telling_words(outline: Outline) -> set[str]:
+    """The title's words that set one command apart from the others."""
+    commands = {typed.argv for typed in outline.commands}
+    counts = Counter(word for argv in commands for word in _words(argv))
+    return {word for word in _words(outline.prose[:1]) if counts[word] == 1}
 
 
 def _words(texts: Sequence[str]) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple
 
 from envsnap.engines.names import ENGINES
@@ -64,18 +65,19 @@ class _Mention(NamedTuple):
     before: str  # On its line.
 
 
-def _respelt(word: re.Match[str]) -> str:
+@lru_cache(1024)
+def _respelt(word: str) -> str:
     """An engine's name, for a short or mistyped form of it."""
-    alike = [name for name in ENGINES if name[0] == word[0][0] and len(word[0]) > 3]
-    close = get_close_matches(word[0], alike, 1, 0.8)
-    return "sglang" if word[0] == "sgl" else close[0] if close else word[0]
+    alike = [name for name in ENGINES if name[0] == word[0] and len(word) > 3]
+    close = get_close_matches(word, alike, 1, 0.8)
+    return "sglang" if word == "sgl" else close[0] if close else word
 
 
 def _mentions(text: str) -> Iterator[_Mention]:
     text = text.replace("%2B", "+")
     for found in _VERSION.finditer(text):
         before = text[max(found.start() - 120, 0) : found.start()].rpartition("\n")[2].lower()
-        before = re.sub(r"\b[sv][a-z]{2,6}\b", _respelt, before)
+        before = re.sub(r"\b[sv][a-z]{2,6}\b", lambda word: _respelt(word[0]), before)
         if _ONLY_WANTED.search(before):
             continue
         post = f".{found[2]}" if found[2] else ""

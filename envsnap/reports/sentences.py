@@ -7,6 +7,8 @@ failed, and only a clear winner is believed.
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 _NOT = r"(?:\bnot|n['’]t|\bnever|\bno|\bcannot|\bstopped)\b"
@@ -36,6 +38,8 @@ _FIELD = re.compile(r"\W*[\w /-]{2,30}\W{0,3}[:：|].{1,100}")
 _ASIDE = re.compile(r"(?i)\b(?:also|too|since|as well|related|e\.g|such as|for example)\b")
 # What follows is the yardstick, and not the subject.
 _COMPARED = re.compile(r"(?i)compared|than |相比")
+# A report's sentences are gone through once for each flag, model and package.
+_MOST_SENTENCES, _MOST_CHARACTERS = 400, 2**15
 
 
 class Clause(NamedTuple):
@@ -48,8 +52,7 @@ class Clause(NamedTuple):
     @property
     def works(self) -> bool | None:
         """Whether it says that something works, that it fails, or neither."""
-        text = re.sub(r"\([^()\d]{20,}\)", "", self.text[:500])  # An aside is about something else.
-        return next((said for words, said in _VERDICTS if re.search(words, text, re.I)), None)
+        return _verdict(self.text[:500])
 
     @property
     def subject(self) -> str:
@@ -68,18 +71,29 @@ class Clause(NamedTuple):
         return 8 if self.works is False else 3
 
 
+@lru_cache(2**14)
+def _verdict(text: str) -> bool | None:
+    text = re.sub(r"\([^()\d]{20,}\)", "", text)  # An aside is about something else.
+    return next((said for words, said in _VERDICTS if re.search(words, text, re.I)), None)
+
+
+def _sentences(prose: Sequence[str], about: re.Pattern[str] | None) -> Iterator[Clause]:
+    room = _MOST_CHARACTERS
+    for number, line in enumerate(line[:2000] for line in prose[:400]):
+        if room > 0 and (about is None or about.search(line)):
+            room -= len(line)
+            for text in _SENTENCE_END.split(re.sub(r"~~.+?~~", "", line)):
+                yield Clause(text, in_title=number == 0 and line.startswith("["))
+
+
 def clauses(prose: Sequence[str], about: re.Pattern[str] | None = None) -> Iterator[Clause]:
     """The clauses of the lines in which `about` is found."""
-    for number, line in enumerate(prose[:400]):
-        if about and not about.search(line, 0, 2000):
-            continue
-        in_title = number == 0 and line.startswith("[")
-        for sentence in _SENTENCE_END.split(re.sub(r"~~.+?~~", "", line[:2000])):
-            parts = re.split(r", |，| and ", sentence)[:20]
-            if not (parts[1:] and {True, False} <= {Clause(part).works for part in parts}):
-                parts = [sentence]
-            for at, part in enumerate(parts):
-                yield Clause(part, " ".join(parts[:at]), in_title)
+    for sentence in islice(_sentences(prose, about), _MOST_SENTENCES):
+        parts = re.split(r", |，| and ", sentence.text)[:20]
+        if not (parts[1:] and {True, False} <= {Clause(part).works for part in parts}):
+            parts = [sentence.text]
+        for at, part in enumerate(parts):
+            yield Clause(part, " ".join(parts[:at]), sentence.in_title)
 
 
 def elected(votes: Counter[str]) -> str | None:
