@@ -9,6 +9,7 @@ from envsnap.diagnose.case import Case, Found
 from envsnap.failure.effects import kernel_fault
 from envsnap.model.failure import Frame
 
+_FLAG = re.compile(r"--?[a-z][\w-]{1,60}", re.ASCII)  # A bundle may hold any text in its place.
 _HELPERS = re.compile("/(?:aiter|deep_ep|lmcache)/")  # Packages that only one part uses.
 
 
@@ -117,7 +118,7 @@ _PARTS = (
 def with_suspects(case: Case, found: Found) -> Found:
     """A vague finding, led by the settings that this run gives reason to try first."""
     blamed = case.snapshot.report.blamed if case.snapshot.report else ()
-    flags = " and ".join(flag for flag in blamed if re.fullmatch(r"[\w-]{1,80}", flag))
+    flags = " and ".join(filter(_FLAG.fullmatch, blamed[:3]))
     part, place = _failed_part(case)
     own = [step for step in steps(found.advice) if part is None or step != part.way_round]
     said = flags and f"The report ties the failure to {flags}: drop or change that first."

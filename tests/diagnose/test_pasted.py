@@ -1,5 +1,6 @@
 """Findings on pasted text, after it has been read and redacted as the commands do."""
 
+import msgspec
 import pytest
 
 from envsnap.diagnose.findings import diagnose
@@ -101,6 +102,14 @@ def test_vague_advice_starts_with_what_the_reporter_blames(words, blamed):
     assert recording.snapshot.report.blamed == blamed
     advice = diagnose(recording)[0].advice
     assert advice.startswith(f"The report ties the failure to {''.join(blamed)}") == bool(blamed)
+
+
+@pytest.mark.parametrize("blamed", [("$(id)",), ("wipe-the-disk", "reboot"), ("--a b",)])
+def test_m6_only_flags_are_blamed_whatever_a_bundle_says(blamed):
+    recording = report_in(f"{SERVER}\n{traceback(FAULT)}".encode(), "issue.md")
+    snapshot, replace = recording.snapshot, msgspec.structs.replace
+    crafted = replace(snapshot, report=replace(snapshot.report, blamed=blamed))
+    assert diagnose(replace(recording, snapshot=crafted)) == diagnose(recording)
 
 
 def test_vague_advice_names_the_optional_part_that_the_error_came_through():
