@@ -25,7 +25,7 @@ _ENGINE_CODE = re.compile(r"/(?:vllm|sglang/srt|huggingface_hub|transformers|ray
 _CLEAN_UP = re.compile(r"clean|close|shutdown|teardown|destroy|__a?exit__|__del__")
 _HARMLESS_INTRO = re.compile(r"Exception ignored|Error in atexit|_report_usage|FFmpeg version \d")
 _WENT_ON = re.compile(
-    r"(?i)\b(?:ignor(?:ed?|ing)|retrying|falling back|continuing|non-fatal|skipping"
+    r"(?i)(?<!-)\b(?:ignor(?:ed?|ing)|retrying|falling back|continuing|non-fatal|skipping"
     r"|failed to load plugin)\b"
 )
 _CLOSED_SOCKET = ("ZMQError", "Operation not supported")  # Says less than any wrapper does.

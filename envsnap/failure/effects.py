@@ -39,6 +39,7 @@ CLIENT_ERRORS = (
     *("ChunkedEncodingError", "RemoteDisconnected", "ConnectionRefusedError", "IncompleteRead"),
     "TransferEncodingError",
 )
+_CLIENT_ENDS = "died unexpectedly, shutting down client"
 _QUOTED_CAUSE = re.compile(r"Worker failed with error \\?'([^'\n]+|'.+)")
 _TIMED_OUT = re.compile(
     r"RPC call to \w+ timed out|Timed out (?:after \d+ seconds )?waiting"
@@ -89,6 +90,19 @@ def clean_stop(text: str) -> int | None:
     ready = ready if ready >= 0 else text.rfind('HTTP/1.1" 200')  # Its start may be cut off.
     found = (text.find(sign, ready) for sign in _TOLD_TO_STOP if ready >= 0)
     return min((position for position in found if position >= 0), default=None)
+
+
+def engine_ended_idle(text: str) -> bool:
+    """Whether the only word of an engine's death is its client's, after the last batch was done.
+
+    A program that ends stops its engine first. Had that died during a call, the call would raise.
+    """
+    batch = text.rfind("Processed prompts:")
+    if batch < 0 or not text.startswith("Processed prompts: 100%", batch):
+        return False
+    return _CLIENT_ENDS in text[batch:] and not tells_of_engine_death(
+        text[:batch] + text[batch:].replace(_CLIENT_ENDS, "")
+    )
 
 
 def kernel_fault(failure: Failure) -> str | None:

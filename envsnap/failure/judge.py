@@ -6,7 +6,13 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from envsnap.failure.effects import IMPORT_ERRORS, WORKER_DIED, clean_stop, tells_of_engine_death
+from envsnap.failure.effects import (
+    IMPORT_ERRORS,
+    WORKER_DIED,
+    clean_stop,
+    engine_ended_idle,
+    tells_of_engine_death,
+)
 from envsnap.failure.hangs import hang_in
 from envsnap.failure.last_words import describe_signal
 from envsnap.failure.lines import plain
@@ -185,6 +191,8 @@ def _despite_calm_ending(
     stacks: Sequence[Stack],
     oom_killed: bool,
 ) -> Failure | None:
+    if command.ending == "exited" and not candidates and engine_ended_idle(text):
+        return None
     decisive = _decisive(text, candidates)
     if _was_shut_down(text, command):
         decisive = [c for c in decisive if c.decisive and c.rank is Rank.SPECIFIC]

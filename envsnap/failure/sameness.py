@@ -60,7 +60,11 @@ def same_failure(
     """
     if kernel_fault(recorded) or kernel_fault(replayed):
         return _same_kernel_fault(recorded, replayed)
-    if recorded.kind == replayed.kind == "exception" and not recorded.exception:
+    if (
+        recorded.kind == replayed.kind == "exception"
+        and recorded.probable
+        and not recorded.exception
+    ):
         return _same_without_class(recorded, replayed)
     if _type(recorded) != _type(replayed):
         return Sameness(False, f"it is {_type(replayed)}, not {_type(recorded)}")
@@ -85,7 +89,8 @@ def same_failure(
 def _same_without_class(recorded: Failure, replayed: Failure) -> Sameness:
     """A report may give only an error's words, or only the top of its traceback."""
     if recorded.frames:
-        fits = site(recorded.frames[-1]) in map(site, replayed.frames)
+        # Every error passes through the outer frames, so those show nothing.
+        fits = site(recorded.frames[-1]) in map(site, own_frames(replayed.frames)[-3:])
     else:
         was, now = (" ".join(words_of(one_line(f.message, 2000))) for f in (recorded, replayed))
         fits = bool(was) and f" {was} " in f" {now} "

@@ -4,10 +4,12 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cache
 
 from envsnap.engines.signs import READY, STARTING
 from envsnap.failure.effects import (
     clean_stop,
+    engine_ended_idle,
     is_effect,
     is_timeout,
     kernel_fault,
@@ -26,7 +28,6 @@ _MOST_WEIGHED, _MOST_LINES = 50, 5000  # These bound the search for what came af
 _NO_WORK = re.compile(r"(?i)shut|terminat|exit|kill|abort|clean|fail|request|throughput|NCCL INFO")
 _ENGINE_PROCESS = re.compile(r"Worker|Core|/engine/core|/srt/managers/(?:scheduler|tp_worker)")
 _DID_NOT_START = re.compile(r"(?i)failed to start server|server (?:\w+ )?(?:failed|exited)")
-_CLIENT_ENDS = "died unexpectedly, shutting down client"
 _REFUSAL = re.compile(r'"POST \S{1,200} HTTP/[\d.]{1,3}" 4')
 _LONGEST_REFUSAL = 300  # Lines from the start of a traceback to its request's answer.
 _STARTS = (*(sign for sign, stage in STARTING.items() if stage == 0), "server_args=")
@@ -114,9 +115,8 @@ def _weigh_by_progress(
 
 def _without_clean_stop(candidates: list[PossibleCause], text: str) -> list[PossibleCause]:
     """A program that ends stops its engine first, and may report that as a death."""
-    if all(_CLIENT_ENDS in c.failure.message for c in candidates):
-        # Had the engine died during a call, that call would have raised.
-        return [] if _last_line_with(text, ("Processed prompts: 100%",)) else candidates
+    if all(c.rank is Rank.DEATH for c in candidates) and engine_ended_idle(text):
+        return []
     if (stop := clean_stop(text)) is None:
         return candidates
     line = text.count("\n", 0, stop) + 1
@@ -142,13 +142,13 @@ def _set_aside_survived(candidates: Sequence[PossibleCause], text: str) -> None:
     end = fatal or death
     earlier = [c for c in candidates if end and c.line < end.line and c.failure.frames]
     lines = text.split("\n", end.line)[: end.line] if end and earlier else []
+    worker_in = cache(_working_process)
     for candidate in earlier[:_MOST_WEIGHED]:
         failure, after = candidate.failure, lines[candidate.line : candidate.line + _MOST_LINES]
         if kernel_fault(failure) or failure.signal:
             continue
         if fatal and candidate.rank is Rank.SPECIFIC and failure.message != fatal.failure.message:
-            own = (line for line in after if "INFO " in line and not _NO_WORK.search(line))
-            if any(peel(line[:300]).process == (failure.process or "") for line in own):
+            if (failure.process or "") in map(worker_in, after):
                 candidate.rank = Rank.SURVIVED
         elif (
             not fatal
@@ -156,6 +156,12 @@ def _set_aside_survived(candidates: Sequence[PossibleCause], text: str) -> None:
             and sum('1.1" 200' in line and "POST" in line for line in after) > 1
         ):
             candidate.rank = Rank.CAUGHT
+
+
+def _working_process(line: str) -> str | None:
+    """The process that a line shows at work, if it shows one."""
+    is_work = "INFO " in line and not _NO_WORK.search(line, 0, 2000)
+    return peel(line[:300]).process if is_work else None
 
 
 def _set_aside_caught(candidates: Sequence[PossibleCause], fences: Sequence[int]) -> None:

@@ -46,6 +46,19 @@ def test_an_engine_that_ended_with_its_server_did_not_die():
     assert is_weak(judge_run(READY + LOST + "INFO: Shutting down\n", ended("exited")))
 
 
+def test_an_engine_that_ended_with_its_script_died_only_if_work_was_left():
+    done, begun = (f"Processed prompts: {part}|#| 4/4 [00:01]\n" for part in ("100%", " 25%"))
+    lost = LOST.replace("\n", ", shutting down client.\n")
+    assert judge_run(done + lost, ended("exited")) is None
+    assert "shutting down client" in judge_run(done + begun + lost, ended("exited")).message
+    assert judge_run(done + lost, ended("timeout"))
+
+
+def test_a_flag_that_says_ignore_does_not_excuse_the_error_below_it():
+    log = "$ vllm bench latency --ignore-eos\n" + traceback("KeyError: 1")
+    assert judge_run(log + "Segmentation fault (core dumped)\n", ended("exited", 1)).exception
+
+
 def test_an_engines_death_needs_no_traceback():
     assert is_weak(judge_run(READY + "EngineCore encountered a fatal error.\n", ended("exited")))
 

@@ -344,3 +344,9 @@ def test_a_reported_error_of_unknown_class_is_compared_weakly_by_what_it_gives()
     ):
         answer = same_failure(Failure("exception", probable=True, **known), replayed)
         assert (answer.same, answer.weak) == (same, True)
+
+
+def test_the_top_of_a_traceback_does_not_match_every_error_below_it():
+    replayed = root_cause(traceback("KeyError: 1", "main", "serve", "start", "load", "read"))
+    cut = Failure("exception", frames=replayed.frames[:2], probable=True)
+    assert not same_failure(cut, replayed).same
