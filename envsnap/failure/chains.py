@@ -112,7 +112,8 @@ def _candidate(chain: Sequence[Raised]) -> PossibleCause:
         rank = Rank.CLIENT
     if chain[root].guessed:
         return PossibleCause(replace(failure, probable=True), Rank.QUOTED)
-    failed_request = rank is Rank.SPECIFIC and any(sign in intro for sign in _FAILED_REQUEST)
+    in_handler = any(sign in intro for sign in _FAILED_REQUEST)
+    failed_request = in_handler and rank in (Rank.SPECIFIC, Rank.EFFECT)
     client_left = failure.exception in ("BrokenPipeError", "ConnectionResetError")
     decisive = died or (failed_request and not client_left)
     in_engine = any("/engine/" in frame.file for frame in failure.frames)

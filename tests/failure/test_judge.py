@@ -68,6 +68,13 @@ def test_a_request_that_crashed_its_handler_is_a_failure():
     assert judge_run(log, ended("stopped")).exception == "IndexError"
 
 
+def test_a_handler_that_crashed_with_only_a_wrapper_is_a_failure_unless_it_was_being_stopped():
+    wrapper = traceback("RuntimeError: Model generation returned no output.", "asgi")
+    crash = "ERROR:    Exception in ASGI application\n" + wrapper
+    assert judge_run(READY + crash, ended("stopped")).exception == "RuntimeError"
+    assert judge_run(READY + "Received SIGTERM\n" + crash, ended("exited")) is None
+
+
 def test_an_oom_kill_beats_its_effects_but_not_a_real_error():
     assert judge_run(READY + LOST + DEAD, ended("exited"), oom_killed=True).kind == "oom-kill"
     assert judge_run("", ended("exited", 137, "SIGKILL"), oom_killed=True).kind == "oom-kill"
