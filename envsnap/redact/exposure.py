@@ -72,4 +72,5 @@ def _is_in_expiring_link(source: SearchText, span: Span) -> bool:
 
 
 def _first_word(text: str) -> str:
-    return re.split(r"[\s\x1f\"']", text, maxsplit=1)[0]
+    found = re.match(r"[^\s\x1f\"']+", text)
+    return found[0] if found else ""
