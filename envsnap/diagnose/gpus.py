@@ -142,6 +142,7 @@ def gpu_arch_unsupported(case: Case) -> Found | None:
         "not supported on .target",
         "not supported for this architecture",
         "No supported CUDA architectures found",
+        "No compiled ... kernel for CUDA device capability",
         "Minimum capability",
         "Min capability",
     )
@@ -267,12 +268,12 @@ def gpu_hardware_fault(case: Case) -> Found | None:
 
 def cuda_init_before_fork(case: Case) -> Found | None:
     """A forked worker could not use CUDA, since its parent had."""
-    quote = case.says("Cannot re-initialize CUDA in forked subprocess")
+    quote = case.says("Cannot re-initialize ... in forked subprocess")
     if not quote:
         return None
     method = case.variable("VLLM_WORKER_MULTIPROC_METHOD")
     return Found(
-        "CUDA was started before the workers were forked",
+        "The device was in use before the workers were forked",
         (quote, method),
         (
             Try("VLLM_WORKER_MULTIPROC_METHOD=spawn", "which starts workers afresh")

@@ -59,7 +59,7 @@ def module_missing(case: Case) -> Found | None:
 def package_api_mismatch(case: Case) -> Found | None:
     """Code asks an installed package for a name that its version does not have."""
     name = (
-        case.in_error(r"^ImportError: cannot import name '\w+' from '(\w{1,80})")
+        case.in_error(r"^ImportError: (?:\[.{0,80}\] )?cannot import name '\w+' from '(\w{1,80})")
         or case.in_error(r"^AttributeError: module '(\w{1,80})[\w.]*' has no attribute")
         or case.in_error(r"^ModuleNotFoundError: No module named '(\w{1,80})\.")
     )

@@ -26,7 +26,7 @@ def flag_refused(case: Case) -> Found | None:
             "the release that the calling code was written for.",
             links.ARGUMENTS,
         )
-    named = case.snapshot.engine.name is None and case.says("api_server.py: e", "vllm ... : error")
+    named = case.snapshot.engine.name is None and case.says("_server.py: e", "vllm ... : error")
     if not (quote and (case.engine or named)):
         return None
     advice = "Compare it with --help of the installed release: flags and their values are added, "

@@ -122,6 +122,8 @@ def with_suspects(case: Case, found: Found) -> Found:
     part, place = _failed_part(case)
     own = [step for step in steps(found.advice) if part is None or step != part.way_round]
     said = flags and f"The report ties the failure to {flags}: drop or change that first."
+    if part and any(flag in str(part.way_round) for flag in blamed):
+        part = None  # Said already.
     is_lead = part and part.name not in found.summary and isinstance(part.way_round, str)
     leads = (said, is_lead and part and f"The run has {part.name}.", part and part.way_round)
     return found._replace(

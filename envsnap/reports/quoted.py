@@ -97,7 +97,7 @@ def bare_error(
     for text in (*excerpts, *todays[1:], *todays[:1]):
         if found := _LIBRARYS_ERROR.search(text, 0, 2000):
             return Failure("exception", message=_less_prose(found[0]), probable=True)
-    if said := next(filter(_is_a_tools, excerpts), None):
+    if said := next(filter(_is_a_tools, (*excerpts, *todays)), None):
         return Failure("exit", message=said, probable=True)
     if said := next(_pointed_at(outline), None):
         return Failure("exception", message=said, probable=True)

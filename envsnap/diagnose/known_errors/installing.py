@@ -86,7 +86,7 @@ ROWS = (
         "unsafe-best-match). If two requirements clash, install the engine alone in a clean "
         "environment, and pin nothing that it pins.",
         says=(
-            *("ResolutionImpossible", "have conflicting dependencies"),
+            *("ResolutionImpossible", "have conflicting dependencies", "The conflict is caused by"),
             *("No solution found when", "Failed to resolve dependencies for"),
         ),
         link=INSTALLING,
@@ -171,7 +171,7 @@ ROWS = (
             "DeepGEMM backend is ... available",
             "Numba needs NumPy",
             "is required for a normal functioning of this module, but found",
-            "bitsandbytes version is wrong",
+            *("bitsandbytes version is wrong", "VersionConflict: ("),
         ),
         link=INSTALLING,
     ),
@@ -222,6 +222,7 @@ ROWS = (
             *("ImportError: Please install ... >=", "You can install ... with:"),
             "requires the following packages that were not found",
             "library but it was not found in your environment",
+            "ImportError: ... is not installed ... lease install",
             *("packages must be installed before", "NIXL is not available"),
         ),
         link=links.ByEngine(links.source("utils/import_utils.py"), INSTALLING.sglang),
@@ -321,5 +322,13 @@ ROWS = (
             "libavutil.so. ... : cannot open",
         ),
         link=links.file_of("vllm-project/vllm", "0.35.0", "docker/Dockerfile"),
+    ),
+    KnownError(
+        "system-library-missing",
+        "A shared library that a package needs was not found",
+        "Install the package that provides it. If it is installed, add its folder to "
+        "LD_LIBRARY_PATH.",
+        says=("Error: lib ... .so ... : cannot open shared object file",),
+        link="https://man7.org/linux/man-pages/man8/ld.so.8.html",
     ),
 )

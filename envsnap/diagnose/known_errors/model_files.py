@@ -31,6 +31,18 @@ ROWS = (
         ),
     ),
     KnownError(
+        "model-files-damaged",
+        "One of the model's JSON files is empty, or is not JSON",
+        "Open config.json, the tokenizer's files and the index of the weights, and download the "
+        "odd one again. A clone without Git LFS has only pointers.",
+        says=("Expecting value: line 1 column 1",),
+        logged=(
+            *(f'{name}_utils.py", line' for name in ("weight", "configuration", "tokenization")),
+            "error for ModelConfig",
+        ),
+        link=links.MODEL_FILES,
+    ),
+    KnownError(
         "model-files-missing",
         "The model's folder or repository lacks files, or entries in them, that the engine needs",
         "Check that the repository has them: a LoRA adapter, a draft model, GGUF or Mistral's own "
@@ -73,6 +85,13 @@ ROWS = (
         "this feature does not work with Mistral's tokenizer in this release.",
         says=("'MistralTokenizer' object has no attribute",),
         link=links.manual("features/tool_calling", "mistral-models-mistral"),
+    ),
+    KnownError(
+        "lora-not-enabled",
+        "An adapter was loaded into an engine that was started without LoRA",
+        "Start it with --enable-lora (enable_lora=True).",
+        says=("ModelRunner' object has no attribute 'lora_manager'", "but LoRA is not enabled"),
+        link=links.source("v1/worker/lora_model_runner_mixin.py", "0.11.0"),
     ),
     KnownError(
         "lora-not-found",

@@ -134,6 +134,14 @@ ROWS = (
         link=_CHECKS_REQUESTS,
     ),
     KnownError(
+        "model-takes-only-text",
+        "A request holds an image, video or clip, and the model was loaded as one for text",
+        "Send only text. If the checkpoint does take media, check `architectures` in its "
+        "config.json, and that this release lists it as multimodal.",
+        says=("is not a multimodal model",),
+        link=links.source("multimodal/registry.py"),
+    ),
+    KnownError(
         "too-many-media-items",
         "A prompt has more images, videos or clips than the server allows",
         "Send fewer, or raise --limit-mm-per-prompt for that kind if the model takes more.",

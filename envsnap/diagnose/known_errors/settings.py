@@ -113,11 +113,13 @@ ROWS = (
     KnownError(
         "ray-cluster-unsuitable",
         "The Ray cluster does not offer the devices or addresses that the engine needs",
-        "Check with `ray status` that every node has joined and has free devices. Start the engine "
+        "Check with `ray status` that every node has joined, and that together they have as "
+        "many free devices as the parallel sizes ask for. Start the engine "
         "on such a node, and give each node its own VLLM_HOST_IP, the one that Ray knows it by.",
         says=(
             *("Ray does not allocate any ... on the driver node", "Cannot provide a placement gr"),
             *("Every node should have a unique IP address", "Current node has no ... PU available"),
+            "Waiting for creating a placement group",
             "No available node types can fulfill resource request",
         ),
         link=links.manual("serving/distributed_troubleshooting"),

@@ -26,6 +26,18 @@ compiled-extension-missing | ModuleNotFoundError: No module named 'vllm._C' | PR
   | ModuleNotFoundError: No module named 'vllm.worker'
 kernel-given-cpu-tensors | NotImplementedError: Could not run '_C::a' from the 'CPU' backend | CPUs
   | NotImplementedError: Could not run 'aten::a' from the 'CPU' backend
+model-takes-only-text | ValueError: a/b is not a multimodal model | Send only text
+  | ValueError: a/b is not a pooling model
+lora-not-enabled | AttributeError: 'GPUModelRunner' object has no attribute 'lora_manager' | enable
+  | AttributeError: 'Mine' object has no attribute 'lora_manager'
+system-library-missing | ImportError: libwren.so.0: cannot open shared object file | provides it
+  | OSError: wren.json: cannot open file
+cuda-init-before-fork | RuntimeError: Cannot re-initialize NPU in forked subprocess | spawn
+  | RuntimeError: Cannot re-initialize the pool
+ray-cluster-unsuitable | ValueError: Waiting for creating a placement group of specs | ray status
+  | ValueError: Waiting for a placement
+model-files-damaged | ValueError: error for ModelConfig: Expecting value: line 1 column 1 | Git LFS
+  | E.JSONDecodeError: Expecting value: line 1 column 1
 numpy-2-incompatible | ValueError: numpy.dtype size changed | Upgrade
   | ValueError: numpy.dtype is not understood
 system-libraries-too-old | ImportError: libc.so.6: version `GLIBC_2.38' not found | distribution
@@ -81,7 +93,7 @@ quantization-flag-mismatch | ValueError: Cannot find the config file for awq | L
 quantization-unsupported | E.NotImplementedError: No NvFp4 MoE backend supports it | another quant
   | E.NotImplementedError: No Unquantized MoE backend supports it
 system-library-missing | ImportError: libnuma.so.1: cannot open shared object file | libnuma1
-  | ImportError: libmine.so.1: cannot open shared object file
+  | ImportError: libnuma.so.1: invalid ELF header
 cuda-library-mismatch | ImportError: libtorch_cuda.so: cannot open shared object | imports last
   | ImportError: libtorch_cpu.so: cannot open shared object
 transformers-mismatch | ValueError: Tokenizer class TokenizersBackend does not exist | Upgrade
