@@ -54,6 +54,18 @@ _CPU_LABELS = {
 }
 _CPU_SYNONYMS = {name: label for label, names in _CPU_LABELS.items() for name in names.split()}
 
+_UNAME_HOST = re.compile(r"\b(Linux|Darwin) (?!kernel|\d+\.)\S+(?= \d+\.\d+\.\d+\S* (?:#|Darwin))")
+# A place, and what may be an address, a host's name or a path.
+_BEYOND_NAME = re.compile(
+    r"(?i) (?:on|at|in|from)\b|(?<![^\s(])(?:\S*[@=]|\S*\w\\\w|\W*/\w|\S+/\S+/|\S*\w:\S"
+    r"|\W*\d+(?:\.\d+){3}(?![\w.]*-)|\S*\.[a-z]{2}\S*\.[a-z]|\S*\.(?:com|net|org|local)\b)"
+)
+
+
+def name_in(value: str) -> str:
+    """A product's name, less what was typed after it: redaction takes no host out of a name."""
+    return _BEYOND_NAME.split(_UNAME_HOST.sub(r"\1", value[:200]))[0].rstrip(" ,(")
+
 
 def field_of(line: str) -> tuple[str, str] | None:
     """The name and value of a `name: value` line, also as a list's item or a table's row."""

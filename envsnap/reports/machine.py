@@ -10,7 +10,7 @@ from envsnap.model.machine import Machine
 from envsnap.model.software import Cuda, Python, System, Torch
 from envsnap.reports.environment import EnvironmentBlock
 from envsnap.reports.gpus import read_gpu, read_matrix
-from envsnap.reports.labels import is_known
+from envsnap.reports.labels import is_known, name_in
 from envsnap.reports.named_versions import said_python
 from envsnap.reports.outline import Outline
 
@@ -105,7 +105,7 @@ def _system(fields: Mapping[str, str], cpu: Mapping[str, str]) -> System:
     platform = fields.get("Python platform", "")
     os = fields.get("OS")
     architecture = re.search(_ARCHITECTURE, f"{os} {platform} {cpu.get('Architecture')}")
-    os = re.sub(rf" \((?:{_ARCHITECTURE})\)$", "", os) if os else None
+    os = name_in(re.sub(rf" \((?:{_ARCHITECTURE})\)$", "", os or "")) or None
     lowered = (os or "").lower().removeprefix("microsoft ")
     ids = [short for name, short in _OS_IDS.items() if lowered.startswith(name)]
     os_version = re.search(r"\d{1,4}(?:\.\d{1,2})?", lowered)
@@ -142,7 +142,7 @@ def _python(
     return Python(
         version=version,
         kind="conda" if "packaged by" in build or conda else None,
-        build=re.sub(r" \(\d\d-bit runtime\)$", "", build) if "[" in build else None,
+        build=build[: build.rfind("]") + 1] or None,
         platform=fields.get("Python platform"),
     )
 

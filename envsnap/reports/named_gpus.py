@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from envsnap.reports.labels import name_in
 from envsnap.reports.sentences import clauses, elected
 
 _GPU = re.compile(
@@ -78,6 +79,7 @@ def typed_gpus(value: str) -> list[str]:
     found = _GPU.search(value)
     if found is None:  # A model that is not known here.
         name = _TIMES.sub("", re.split(r", | \((?![x×*]? ?\d\d?[x×]?\))", value)[0].strip(), 1)
+        name = name_in(name)
         counts = [1] if re.search(r"[A-Za-z] ?\d|\d{4}", name) else []
     else:
         kind = re.match(r"(?:[ -](?!\d{1,2}x|GPU)[A-Z\d]\w*)*", value[found.end() :])

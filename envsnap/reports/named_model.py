@@ -19,7 +19,8 @@ _SURELY = (  # The surest first.
     rf"(?i){_KEY}[\"'*]{{0,2}}(?:: str)? *(?::=|[:：=|])\*{{0,2}} {{0,8}}"
     rf"(?:\$\{{\w+:-)?[\"'`]?{_HUB}{_PATH}",
     r"huggingface\.co/(?!docs|datasets|papers|blog|spaces|api|collections)([\w.-]+/[\w.-]*\w)",
-    r"::test\w+\[(?![^/]{0,200}\b(?:True|False|\d+)-)([A-Za-z][\w-]*/[\w.-]+)\]",
+    # A test's other parameters are joined to the id with dashes too.
+    r"::test\w+\[((?:[A-Za-z]\w*|\w+-(?:ai|llama|org))/[\w.-]+)\]",
     r"served[-_]model[-_]name\W{1,6}([\w-]+/[\w.-]*\w)(?![\w/.-])",
 )
 # In a sentence, only a size or a family tells a model's id from a path or a pair of words.

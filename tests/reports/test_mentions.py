@@ -253,3 +253,27 @@ def test_a_variable_is_kept_only_if_the_failure_needs_it(text, is_needed):
 def test_the_vendor_of_gpus_that_are_not_named(text, vendor):
     machine = snapshot_of(text).machine
     assert (machine.gpu.vendor, "gpu.vendor" in machine.inferred) == (vendor, bool(vendor))
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("GPU: Wren9 at 10.44.3.9", "Wren9"),
+        ("GPU: Wren9 10.44.3.9", "Wren9"),
+        ("OS: Ubuntu 22.04 on kestrel", "Ubuntu 22.04"),
+        ("OS: Ubuntu 22.04 (kestrel.acme.com)", "Ubuntu 22.04"),
+        ("OS: Debian GNU/Linux 12 /home/kestrel", "Debian GNU/Linux 12"),
+        ("OS: Fedora 43, kestrel@acme.com", "Fedora 43"),
+        ("OS: Linux kestrel 6.8.0-1-generic #1 SMP", "Linux 6.8.0-1-generic #1 SMP"),
+        ("OS: Linux 6.6.87.2-microsoft-standard", "Linux 6.6.87.2-microsoft-standard"),
+        ("Python: 3.11.2 [GCC 12.2.0] /home/kestrel/bin", "3.11.2 [GCC 12.2.0]"),
+    ],
+)
+def test_a_typed_name_loses_the_place_that_follows_it(typed, kept, tmp_path, capsys):
+    report = tmp_path / "report.md"
+    report.write_text(f"- vLLM: 0.9.1\n- PyTorch: 2.7.0\n- {typed}\n\n```\n{ERROR}```\n")
+    assert main(["show", "--json", str(report)]) == 0
+    printed = capsys.readouterr().out
+    assert f'"{kept}"' in printed
+    assert "kestrel" not in printed
+    assert "10.44" not in printed
