@@ -56,6 +56,7 @@ _FORMS = (
     # The command never started. Other programs are often missed without harm.
     ("command not found", rf"({_SHELL}{_PROGRAM}: command not found)", None, Rank.USAGE),
     ("command not found", rf"(zsh: command not found: {_PROGRAM})", None, Rank.USAGE),
+    ("bad interpreter", rf"({_SHELL}\S*/{_PROGRAM}: \S+: bad interpreter.*)", None, Rank.USAGE),
     ("xec format error", r"(exec .{1,300}: [Ee]xec format error)", None, Rank.USAGE),
     (": No module named", rf"({_PYTHON}: No module named .*)", None, Rank.USAGE),
     ("while finding module", rf"({_PYTHON}: Error while finding module .*)", None, Rank.USAGE),

@@ -20,6 +20,7 @@ _SECTIONS = {"CPU": "cpu", "CPU Info": "cpu", "Versions of relevant libraries": 
 _SECTIONS |= {"Environment Variables": "", "ENV Variables": ""}
 _TITLE = re.compile(r"[\w /]{1,30} (?:Info|Environment)$|uv is set$")
 _OTHER_PART = re.compile(r"(?:(?:NIC )?Legend|NPU|CANN):|Hypervisor vendor:|[a-z_]{1,30}=\S*$")
+_DEVICE = re.compile(r"(?:\* )?(?:NVIDIA|Tesla|Quadro|GeForce|AMD|Radeon|Intel)\b|.*\(gfx\w")
 _LSCPU_LINES = 60  # A terminal wraps its long lines into some that have no label.
 _FEWEST_FIELDS = 4
 _MAX_LINE = 8192
@@ -181,6 +182,8 @@ def _take(block: EnvironmentBlock, text: str, label: str | None) -> bool:
     elif block.section == "cpu":
         return _take_cpu(block, text, name, value)
     elif block.section in ("GPU models and configuration", "Intel GPU models") and not value:
+        if not _DEVICE.match(text):  # The block was trimmed, and a sentence follows it.
+            return False
         block.fields[block.section] += f"\n{text}"
     elif not _take_version(block, name, value):
         return bool(_OTHER_PART.match(text))

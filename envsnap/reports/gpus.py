@@ -142,6 +142,9 @@ def read_gpu(
         names, counted = dict(enumerate(told)), bool(matrix.links) or "Summary by" in block.fields
     elif not any(names.values()):  # On some AMD hosts, torch knows no names.
         names = dict.fromkeys(names, next(iter(_told(outline, log)), ""))
+    elif len(names) == 1 and not counted and _vendor(names.get(0, ""), None) == "amd":
+        told = _told(outline, log)  # collect_env gave the first one only.
+        names = dict.fromkeys(range(len(told)), names[0]) if told and told[0] in names[0] else names
     memory = [int(found[1]) * 2**20 for found in map(_SMI_MEMORY.search, rows) if found]
     devices = tuple(
         GpuDevice(

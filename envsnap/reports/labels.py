@@ -57,7 +57,8 @@ _CPU_SYNONYMS = {name: label for label, names in _CPU_LABELS.items() for name in
 _UNAME_HOST = re.compile(r"\b(Linux|Darwin) (?!kernel|\d+\.)\S+(?= \d+\.\d+\.\d+\S* (?:#|Darwin))")
 # A place, and what may be an address, a host's name or a path.
 _BEYOND_NAME = re.compile(
-    r"(?i) (?:on|at|in|from)\b|(?<![^\s(])(?:\S*[@=]|\S*\w\\\w|\W*/\w|\S+/\S+/|\S*\w:\S"
+    r"(?i) (?:on(?! windows| wsl)|at|in|from)\b"
+    r"|(?<![^\s(])(?:\S*[@=]|\S*\w\\\w|\W*/\w|\S+/\S+/|\S*\w:\S"
     r"|\W*\d+(?:\.\d+){3}(?![\w.]*-)|\S*\.[a-z]{2}\S*\.[a-z]|\S*\.(?:com|net|org|local)\b)"
 )
 

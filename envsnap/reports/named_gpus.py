@@ -34,7 +34,7 @@ _OTHER_HARDWARE = re.compile(
 )
 _TIMES = re.compile(r"(?i)^(\d{1,2}) ?[x×*] ?(?=[a-z])|\s?(?:(?<![a-z])x|[×*]) ?(\d{1,2})$")
 _COUNT_WORDS = {"dual": "2", "two": "2", "four": "4", "eight": "8"}
-_SIZE = r"\d+ ?Gi?B?|SXM\d?|PCIe|HBM\w+|3e|NVL|GPUs?"
+_SIZE = r"\d+ ?Gi?B?|SXM\d?|PCIe|HBM\w+|3e|NVL\d*|GPUs?"
 
 
 def _name(found: re.Match[str]) -> str:
@@ -46,8 +46,9 @@ def _name(found: re.Match[str]) -> str:
 
 def _count(found: re.Match[str]) -> int:
     """How many GPUs the words around a GPU's name say: "8x", "two", "80G * 8", "(2x)"."""
-    before, after = found.string[: found.start()][-12:], found.string[found.end() :][:60]
-    lead = rf"(?<![\w.])(\d{{1,2}}|{'|'.join(_COUNT_WORDS)}) ?[x×*张台卡-]?[ `*]{{0,3}}$"
+    before, after = found.string[: found.start()][-20:], found.string[found.end() :][:60]
+    lead = rf"(?<![\w.])(\d{{1,2}}|{'|'.join(_COUNT_WORDS)}) ?[x×*张台卡-]?[ `*]{{0,3}}"
+    lead += r"(?:(?<!\d)\d{2,3} ?Gi?B )?$"
     trail = rf"^(?:[ :(-]{{1,2}}(?:{_SIZE})\)?){{0,4}} ?"
     trail += r"(?:\(?[x×*] ?(\d\d?)(?![\dG])|\(?(1?\d)(?:x\b| ?GPU))"
     counts = (re.search(lead, before, re.I | re.ASCII), re.search(trail, after, re.I))

@@ -8,7 +8,8 @@ from envsnap.reports.sentences import clauses, elected
 
 _HUB = r"(?:https://huggingface\.co/)?"
 _PATH = r"(?!-)([\w.~-]{0,200}/[\w./-]{0,200}\w/?)(?![\w./$-]|[\"']? ?\+)"
-_KEY = r"(?<![\w-])(?:model(?:[-_. ](?:path|name|id|dir))?|(?-i:MODEL_[A-Z]+)|pretrained)"
+_KIND = r"(?:[-_. ](?:path|name|id|dir|name_or_path)|URL)?"
+_KEY = rf"(?<![\w-])(?:model{_KIND}|(?-i:MODEL_[A-Z]+)|pretrained)"
 _SURELY = (  # The surest first.
     r"Starting to load model (\S{1,300}?)\.\.\.|(?:█  model  |\d, serving model) (\S{1,300})",
     r"Repo id must [^\n]{1,200}?: '([^'\n]{1,300})'",
@@ -24,9 +25,13 @@ _SURELY = (  # The surest first.
     r"served[-_]model[-_]name\W{1,6}([\w-]+/[\w.-]*\w)(?![\w/.-])",
 )
 # In a sentence, only a size or a family tells a model's id from a path or a pair of words.
-_FAMILIES = r"(?i:qwen|llama|deepseek|glm|gemma|[a-z]+tral|kimi|gpt|phi|minimax|bge|whisper|intern)"
+_FAMILIES = (
+    r"(?i:qwen|llama|deepseek|glm|gemma|[a-z]+tral|kimi|gpt|phi|minimax|bge|whisper|intern|llava"
+    r"|minicpm|all-minilm|all-mpnet|gte-|multilingual-e5|(?:modern|xlm-ro|ro)?berta?-|granite)"
+)
 _ID = re.compile(
-    rf"(?<![a-zA-Z\d/.:_-])(?![\w-]*\d/)[A-Za-z][\w-]+/(?=[\w.]+-)"
+    rf"(?<![a-zA-Z\d/.:_-])(?<!lora-path )(?<!tokenizer )(?![\w-]*\d/)[A-Za-z][\w-]+/"
+    r"(?=[\w.]+-)"
     rf"(?:[A-Za-z][\w.-]*[-x]\d+(?:\.\d)?[Bb](?:-[\w.-]*\w)?|{_FAMILIES}[\w.-]*\w)(?![\w/]|\.\w)",
     re.ASCII,
 )

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
+from typing import Literal
 
 from envsnap.failure.builds import DIAGNOSTIC
+from envsnap.failure.last_words import last_words
 from envsnap.failure.lines import peel
 from envsnap.model.failure import Failure
 from envsnap.reports.outline import Outline, OutputBlock
@@ -99,6 +101,10 @@ def bare_error(
             return Failure("exception", message=_less_prose(found[0]), probable=True)
     if said := next(filter(_is_a_tools, (*excerpts, *todays)), None):
         return Failure("exit", message=said, probable=True)
+    quotes = (quote for line in todays for quote in line[:2000].split("`")[1::2])
+    if words := next(filter(None, map(last_words, quotes)), None):
+        kind: Literal["signal", "exit"] = "signal" if words.signal else "exit"
+        return Failure(kind, message=words.message, signal=words.signal, probable=True)
     if said := next(_pointed_at(outline), None):
         return Failure("exception", message=said, probable=True)
     if said := next((message for _, message in _answers(outline.rows)), None):

@@ -297,6 +297,7 @@ def test_logfmt_records():
         ("E0102 03:04:05.1 7 api.py:874] failed (exitcode: -11) local_rank: 0", "SIGSEGV"),
         ("bash: vllm: command not found", None),
         ("zsh: command not found: python3", None),
+        ("bash: /env/bin/vllm: /env/bin/python3: bad interpreter: Permission denied", None),
         ("/usr/bin/python3: No module named vllm", None),
         ("python: can't open file '/a/run.py': [Errno 2] No such file or directory", None),
         ("exec /usr/bin/python3: exec format error", None),

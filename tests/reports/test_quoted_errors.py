@@ -73,6 +73,15 @@ def test_no_failure_is_invented(body):
     assert failure_of(body) is None
 
 
+@pytest.mark.parametrize(
+    ("quote", "signal"),
+    [("bash: vllm: command not found", None), ("LLVM ERROR: no such target", "SIGABRT")],
+)
+def test_a_sentence_quotes_a_programs_last_words(quote, signal):
+    failure = failure_of(f"All that I get is `{quote}`, each time.")
+    assert (failure.message, failure.signal, failure.probable) == (quote, signal, True)
+
+
 def test_the_collectors_crash_counts_when_the_title_is_about_it():
     crash = block(traceback("AttributeError: no version", "<module>", file="collect_env.py"))
     assert failure_of(crash, "[Bug]: collect_env crashes").exception == "AttributeError"
