@@ -16,6 +16,7 @@ class ProcessSeen(NamedTuple):
     pid: int
     parent: int
     state: str
+    started: int  # In clock ticks. Ages are read at different times, so cannot be compared.
     age_seconds: float
     argv: tuple[str, ...]
     env: dict[str, str]
@@ -89,6 +90,7 @@ def describe(pid: int) -> ProcessSeen | None:
         pid=pid,
         parent=int(fields[1]),
         state=fields[0],
+        started=int(fields[19]),
         age_seconds=max(0.0, uptime - int(fields[19]) / os.sysconf("SC_CLK_TCK")),
         argv=tuple(argv),
         env=env,

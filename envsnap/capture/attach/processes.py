@@ -37,9 +37,9 @@ class LiveProcess(ProcessSeen):
 def server_among(processes: Sequence[LiveProcess]) -> LiveProcess:
     """An engine if there is one, else a Python; of several, the oldest."""
 
-    def rank(process: LiveProcess) -> tuple[bool, bool, float, int]:
+    def rank(process: LiveProcess) -> tuple[bool, bool, int, int]:
         is_engine = process.is_python and parse_command(process.argv).engine in ENGINES
-        return not is_engine, not process.is_python, -process.age_seconds, process.pid
+        return not is_engine, not process.is_python, process.started, process.pid
 
     return min(processes, key=rank)
 

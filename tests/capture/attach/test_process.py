@@ -7,13 +7,16 @@ import shlex
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
+from envsnap.capture.attach.processes import LiveProcess, server_among
 from envsnap.cli.main import main
+from envsnap.portable.processes import describe
 from envsnap.portable.server import is_healthy, read_metrics
 from tests.support.cli import envsnap, free_port, shown, wait_until
 from tests.support.processes import Group
@@ -106,6 +109,16 @@ def test_an_idle_server_is_no_hang_and_a_deadlocked_one_is(serve, attached):
         wait_until(lambda: read_metrics(port).get("vllm:num_requests_running"))
         failure = attached(pid=server.pid, stall=0.5).snapshot.failure
     assert failure.kind == "hang" and "preempt" in [frame.function for frame in failure.frames]
+
+
+def test_a_worker_that_is_read_late_is_not_taken_for_its_server(start):
+    script = "import os, time\nif not os.fork():\n    print(flush=True)\ntime.sleep(3600)"
+    server = start(sys.executable, "-c", script, stdout=subprocess.PIPE)
+    server.stdout.readline()
+    (worker,) = psutil.Process(server.pid).children()
+    first = LiveProcess(*describe(server.pid))
+    time.sleep(first.age_seconds + 0.05)
+    assert server_among([first, LiveProcess(*describe(worker.pid))]) is first
 
 
 def test_a_frozen_worker_is_a_hang_and_leads_to_its_server(start):
