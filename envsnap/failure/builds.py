@@ -46,16 +46,18 @@ class Diagnostics:
     def explain(self, candidates: Sequence[PossibleCause]) -> None:
         """Put the first reason before the message of the first error that lacks one."""
         exited = [c for c in candidates if c.failure.exception == "CalledProcessError"]
-        for mute in (exited or [c for c in candidates if c.rank is Rank.BUILD])[:1]:
-            is_build = mute.rank is Rank.BUILD or _BUILD.search(mute.failure.message[:300])
+        builds = [c for c in candidates if c.rank is Rank.BUILD]
+        steps = [c for c in candidates if re.fullmatch(r"FAILED: .*\.o", c.failure.message)]
+        for mute in (exited or builds or steps)[:1]:
+            is_build = not exited or _BUILD.search(mute.failure.message[:300])
             reach = _WHOLE_BUILD if is_build else _NEAR
             # pip says that a build failed, and then quotes its output.
-            last = mute.line + (reach if mute.rank is Rank.BUILD else 0)
+            last = mute.line + (0 if exited else reach)
             said = [line.text for line in self._said if mute.line - reach < line.number < last]
             if said:
                 message = "\n".join((said[0][:1000], mute.failure.message))
                 mute.failure = replace(mute.failure, message=message)
-                mute.rank = Rank.NOTICE if exited else Rank.BUILD
+                mute.rank = Rank.NOTICE if exited else mute.rank
 
 
 def with_compiler_output(candidates: list[PossibleCause]) -> list[PossibleCause]:

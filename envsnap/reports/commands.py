@@ -37,7 +37,9 @@ _REPORTED = re.compile(
     r"(?:(?:Killed|[Aa]borted|fault|error)(?: \(core dumped\))?"
     rf"|(?i:command|cmd|running|executing):|\.py:\d+\](?=.*serve)) {{1,30}}(?={_PROGRAMS})"
 )
-_NOT_RUN = re.compile(r"(?i)^ +(?:example|usage): |(?:^|[$#|] ?)(?:p?grep|pkill|echo) ")
+_NOT_RUN = re.compile(
+    r"(?i)^ +(?:example|usage): |(?:^|[$#|] ?)(?:p?grep|pkill|echo) |\bis recommended to run "
+)
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "—": "--", "–": "--"})
 _TOOLS = re.compile(
     r"(?:collect|check)[-_]env|^(?:pip|uv|venv|setup\.py|json\.tool)$|/pip/|use_existing_torch"
@@ -281,7 +283,7 @@ def _is_plausible(typed: ShellCommand) -> bool:
         return any(re.search(r"/|\.py|^--model", word) for word in rest)
     if entry.engine == "python":
         return entry.script.endswith(".py") if entry.script else bool({"-c", "-m"} & {*typed.argv})
-    if {"--help", "--version", "-h", "-v"} & {*rest}:
+    if {"--help", "--version", "-h", "-v"} & {*rest} or rest == ("...",):
         return False
     if typed.in_prose or not (typed.prompted or len(rest) < 2 or any(map(is_flag, rest))):
         return bool(rest and re.search(r"[/\d$<{]|^-", rest[0]))

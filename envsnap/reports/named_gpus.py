@@ -13,7 +13,7 @@ _GPU = re.compile(
     r"(?P<model>[RG]TX[ -]?(?:PRO ?|A)?\d{4}(?: ?Ti| Pro| ?Ada| ?D\b)?"
     r"|(?<!port )(?<!line )(?:[345]090D?|[2-5]0[6-8]0 ?Ti)|G?[HB][123]00|GB10|H20"
     r"|(?-i:[AH] ?)[18]00|[AH][18]00|A10G?|A[34]0|A[456]000|L[24]0S?|L4|T4|V100|P40|MI\d{3}[XA]?"
-    r"|RX ?\d{4}|7900 ?XTX?|R9700|910[ABC]\d?|(?<=Ascend )910"
+    r"|RX ?\d{4}|7900 ?XTX?|R9700|80[56]0S|910[ABC]\d?|(?<=Ascend )910"
     r"|310P\d?|Arc (?:Pro )?[AB]\d{2,3}|(?:DGX|NVIDIA) Spark"
     r"|Jetson (?:AGX )?(?:Thor|Orin))s?(?![a-wyz\d])",
     re.ASCII | re.IGNORECASE,
@@ -21,7 +21,7 @@ _GPU = re.compile(
 # From a name in capitals to the maker's spelling.
 _SPELLINGS = (
     (r"^7900 ?", "RX 7900 "),
-    (r"^(?:RTX[ -]?|(?=\d{4}))", "RTX "),
+    (r"^(?:RTX[ -]?|(?=[2-5]0\d\d))", "RTX "),
     (r"^(\w) ", r"\1"),
     (r"RTX (\d+) PRO", r"RTX PRO \1"),
     (r".* SPARK", "GB10"),

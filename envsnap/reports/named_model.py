@@ -9,7 +9,7 @@ from envsnap.reports.sentences import clauses, elected
 _HUB = r"(?:https://huggingface\.co/)?"
 _PATH = r"(?!-)([\w.~-]{0,200}/[\w./-]{0,200}\w/?)(?![\w./$-]|[\"']? ?\+)"
 _KIND = r"(?:[-_. ](?:path|name|id|dir|name_or_path)|URL)?"
-_KEY = rf"(?<![\w-])(?:model{_KIND}|(?-i:MODEL_[A-Z]+)|pretrained)"
+_KEY = rf"(?<![\w-])(?:model{_KIND}|(?-i:(?:TARGET_|BASE_)?MODEL_[A-Z]+)|pretrained)"
 _SURELY = (  # The surest first.
     r"Starting to load model (\S{1,300}?)\.\.\.|(?:█  model  |\d, serving model) (\S{1,300})",
     r"Repo id must [^\n]{1,200}?: '([^'\n]{1,300})'",

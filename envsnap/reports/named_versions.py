@@ -30,7 +30,7 @@ _FORMS = (
 _PLUGINS = r"vllm[-_ ]?(?:ascend|omni|gaudi|spyre|metal|neuron)"
 _AFTER_NAME = (
     rf"(?:{_BETWEEN}|[/@_-]|\[\w{{1,20}}\]|openai|{_FORMS}|(?:-[a-z]{{1,20}}){{1,4}}:v"
-    r"|is|was|v\.?|容器|版本|(?<=version) [a-z ]{1,40}:){0,16}$"
+    r"|is|was|v\.?|容器|版本|(?<=version) [a-z ]{1,40}:|(?<=: )[a-z][a-z\d ]{1,40}\(){0,16}$"
 )
 _AFTER_NO_NAME = (
     rf"(?:^[\s*-]*(?:\[\w+\])?|[^\0-\x7f]|->|\b(?:{_FORMS}|b|on|in|with|to|from|since|till|of|at"
@@ -92,6 +92,10 @@ def _owner(before: str, name: str) -> str:
     return [name, *re.findall(_OWNERS, before.lower())][-1]
 
 
+def _is_anothers_pin(mention: _Mention, name: str) -> bool:
+    return bool(re.search(r"[a-z]==$", mention.before)) and not _is_named(mention, name)
+
+
 def _is_implied(mention: _Mention, name: str, lead: str) -> bool:
     """Whether a version with no name before it is the engine's, since it is nobody else's."""
     is_alike = re.match(r"0\.[1-9]", mention.version) and re.search(_AFTER_NO_NAME, mention.before)
@@ -112,6 +116,7 @@ def said_versions(prose: Sequence[str], rows: Sequence[str], name: str) -> Versi
     listed = list(_mentions(text))
     implied = {one.version for one in listed if name in ENGINES and not has_plugin}
     implied -= {one.version for one in listed if _owner(one.before[-_NEAR:], name) != name}
+    implied -= {one.version for one in listed if _is_anothers_pin(one, name)}
     votes: Counter[str] = Counter()
     verdicts: dict[str, set[bool | None]] = {}
     for clause in clauses(prose, _VERSION):

@@ -41,7 +41,8 @@ def reflowed(row: str) -> list[str]:
     head = row[:4000]
     is_titled = head.startswith("=" * 30 + " ") and "=" * 30 in head[31:] and "ROCm" not in head
     is_lscpu = re.match(r"(?:CPU: )?Architecture:.*:", head)
-    if is_titled or is_lscpu or len(_labels().findall(head)) > 1:
+    is_gpus = re.match(r"GPU 0: .* GPU 1: ", head)
+    if is_titled or is_lscpu or is_gpus or len(_labels().findall(head)) > 1:
         starts = (_labels().pattern, _OTHER_STARTS, _MATRIX_ROW, _VARIABLE)
         return [line for part in _broken("|".join(starts), row) for line in _output(part)]
     if re.match(rf"(?:{_PIN}\S{{0,100}} ){{3}}", head):

@@ -180,6 +180,8 @@ def test_flags_without_their_program_are_a_servers(text, program):
     [
         "vLLM needs\n--enforce-eager",
         "DEBUG 01-02 03:04:05 a.py:5] python -c 'x'",
+        "```\nvllm serve ...\n```",
+        "Warming up. It is recommended to run `python3 -m sglang.compile --model a/b` first.",
         "other-server \\\n  --model a/b",
     ],
 )

@@ -37,6 +37,8 @@ def snapshot_of(text):
         ("- Failed version: 0.9.1\n- Working version: 0.8.5", "0.9.1", "0.8.5"),
         ("vllm serve a/b fails on vllm 0.9.1. It works on vllm 0.8.5.", "0.9.1", "0.8.5"),
         ("How do I install v0.9.1rc1?", "0.9.1rc1", ""),
+        ("- **vLLM Version**: a build of main (`0.9.1.dev3`)", "0.9.1.dev3", ""),
+        ("vLLM pins wren==0.46.2. A fault was found in 0.46.2.", None, ""),
         ("vlllm: 0.9.1 rc1", "0.9.1rc1", ""),
         ("The image is `example.org/vllm-cpu-release:v0.9.1`", "0.9.1", ""),
         ("- Local checkout: [v0.9.1]", "0.9.1", ""),
@@ -126,6 +128,13 @@ def test_the_title_or_the_form_tells_which_of_two_listed_engines_failed(sign):
     assert read_report([text]).snapshot.engine.version == "0.4.4"
 
 
+def test_gpus_that_a_terminal_padded_into_one_line():
+    devices = snapshot_of(
+        "GPU 0: Tesla T4      GPU 1: Tesla T4      GPU 2: Tesla T4"
+    ).machine.gpu.devices
+    assert [device.name for device in devices] == ["Tesla T4"] * 3
+
+
 def test_python_and_torch_from_a_sentence():
     machine = snapshot_of("This is Python 3.11 with PyTorch 2.6.0. It works on Python 3.9.").machine
     assert (machine.python.version, machine.torch.version) == ("3.11", "2.6.0")
@@ -150,6 +159,7 @@ def test_show_gives_the_version_that_works(tmp_path, capsys):
             "GPU models and configuration: AMD Instinct MI210\n\nIt crashes on 4x MI210.",
             ["AMD Instinct MI210"] * 4,
         ),
+        ("w/ Radeon 8060S", ["8060S"]),
         ("2 * 8 * H800", ["H800"] * 8),
         ("A800 80G *4, CUDA 12.4", ["A800"] * 4),
         ("CUDA 12.4 L40S", ["L40S"]),
@@ -218,6 +228,7 @@ def test_gpus_that_are_named_are_never_taken_for_all(text, names):
         ("pytest tests/test_a.py::test_one[half-a/b]", None),
         ("ranker = Ranker(model_name_or_path='a/b')", "a/b"),
         ('modelURL: "/w/b.gguf"', "/w/b.gguf"),
+        ('TARGET_MODEL_PATH="/w/b"\nDRAFT_MODEL_PATH="/w/c"', "/w/b"),
         ("- Model: a/b\n\nvllm serve /path/xxx", "a/b"),
         ("vllm serve /path/to/model", "/path/to/model"),
         ("pytest tests/test_a.py::test_one[a/b]", "a/b"),

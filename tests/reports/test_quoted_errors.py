@@ -27,6 +27,7 @@ def block(text):
             "LinkError",
             "peer gone",
         ),
+        ("Previously it ran. Now it says `KeyError: no loop`.", "KeyError", "no loop"),
         (block("go()\n# RuntimeError: bad launch"), "RuntimeError", "bad launch"),
         (block('File "a.py", line 1, in f return g() OSError: full'), "OSError", "full"),
         ("All it says is `NCCL Error: invalid usage`.", None, "NCCL Error: invalid usage"),
@@ -80,6 +81,11 @@ def test_no_failure_is_invented(body):
 def test_a_sentence_quotes_a_programs_last_words(quote, signal):
     failure = failure_of(f"All that I get is `{quote}`, each time.")
     assert (failure.message, failure.signal, failure.probable) == (quote, signal, True)
+
+
+def test_a_failed_step_of_a_build_has_the_compilers_reason():
+    failure = failure_of(block("FAILED: a/b.cu.o\n/src/b.cu(14): error: wren is ambiguous"))
+    assert failure.message.startswith("/src/b.cu(14): error: wren is ambiguous")
 
 
 def test_the_collectors_crash_counts_when_the_title_is_about_it():
