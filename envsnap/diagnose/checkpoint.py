@@ -17,6 +17,11 @@ _SHAPES_IN_LOADER = (
     *("AssertionError", "exceeds dimension size", "must match the ... size", "IndexError: start"),
     *("is invalid for input of size", "hape mismatch", "size mismatch", "loaded_weight shape"),
 )
+_OF_ASCEND = r"\.(?:deq_scale|quant_bias)\b"
+_ASCEND_GUIDE = (
+    "https://github.com/vllm-project/vllm-ascend/blob/main/docs/source/user_guide/feature_guide/"
+    "quantization.md"
+)
 _OF_A_MODEL = (
     *("'hidden_size'", "'vocab_size'", "'num_attention_heads'", "'num_hidden_layers'"),
     *("'intermediate_size'", "'max_position_embeddings'", "'rope_", "'text_config'", "_token_id'"),
@@ -50,6 +55,15 @@ def checkpoint_mismatch(case: Case) -> Found | None:
             "Not every model supports pipeline parallelism: use tensor parallelism in its place, "
             "or another release. If it fails then too, the checkpoint's names are not as expected.",
             link,
+        )
+    if named and (re.search(_OF_ASCEND, named) or case.place("/vllm_ascend/quantization/")):
+        return Found(
+            "The weights do not agree with Ascend's description of their quantization",
+            (named, loader, case.flag("quantization")),
+            "Weights from ModelSlim need --quantization ascend, and a description "
+            "(quant_model_description.json) that lists each of them. If they have both, this "
+            "release of vllm-ascend may not support the model in that quantization.",
+            _ASCEND_GUIDE,
         )
     is_split = case.size("tensor-parallel-size") > 1
     return Found(

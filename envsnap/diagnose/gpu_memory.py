@@ -15,6 +15,7 @@ _OUT_OF_MEMORY = (
     *("rror: out of memory", "Cuda failure ... 'out of memory'", "Triton Error ... out of memory"),
     *("CUBLAS_STATUS_ALLOC_FAILED", "CUDA_ERROR_OUT_OF_MEMORY", "failed with error out of memory"),
     *("hipErrorOutOfMemory", "cudaErrorMemoryAllocation", "CUDNN_STATUS_ALLOC_FAILED"),
+    "Failed to CUDA calloc",
 )
 
 

@@ -41,6 +41,14 @@ def module_missing(case: Case) -> Found | None:
             f"Activate the environment that has it, or install it: python -m pip install {name}",
             links.chosen(links.INSTALLING, name),
         )
+    if name == "torch" and case.place("setuptools/build_meta.py"):
+        return Found(
+            "A package's source build could not import torch",
+            evidence,
+            "Builds run in an empty environment. Install torch, setuptools and wheel first, and "
+            "then that package with --no-build-isolation.",
+            "https://pip.pypa.io/en/stable/reference/build-system/",
+        )
     # A script's own import may be of its own file, which no package supplies.
     importer = next((f.file for f in reversed(case.frames) if "importlib" not in f.file), "")
     if not (case.engine_frame or "-packages/" in importer or (case.engine and not case.frames)):

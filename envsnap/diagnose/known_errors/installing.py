@@ -56,6 +56,17 @@ ROWS = (
     ),
     KnownError(
         "no-matching-wheel",
+        "The index does not have this pre-release or nightly build",
+        "Take a version that the installer lists. Old nightlies are deleted, and few release "
+        "candidates are published; vLLM keeps each commit's wheel at wheels.vllm.ai/COMMIT.",
+        says=tuple(
+            f"satisfies the requirement vllm== ... {mark} ... (from versions: 0"
+            for mark in ("rc", ".dev")
+        ),
+        link=INSTALLING,
+    ),
+    KnownError(
+        "no-matching-wheel",
         "The index has no build of a required package for this Python and system",
         "Check that the release supports this Python version, processor and glibc. A build with "
         "a suffix, such as +cpu or +rocm, needs its own --extra-index-url; old nightlies are "

@@ -19,7 +19,21 @@ IN_FALLBACK = raised_in("vllm/model_executor/models/transformers.py", NO_PROCESS
 OPERATOR = "AttributeError: '_OpNamespace' '_C' object has no attribute 'rms_norm'"
 NO_ADAPTER = "FileNotFoundError: [Errno 2] No such file or directory: 'a/adapter_config.json'"
 
+NO_CANDIDATE = "OSError: Could not find a version that satisfies the requirement vllm==0.9rc1"
+
 CASES = [
+    Case(
+        "no-matching-wheel",
+        fails(f"{NO_CANDIDATE} (from versions: 0.8, 0.9)"),
+        "release candidates",
+        [fails("OSError: Could not find a page")],
+    ),
+    Case(
+        "module-missing",
+        raised_in("setuptools/build_meta.py", "ModuleNotFoundError: No module named 'torch'"),
+        "--no-build-isolation",
+        [raised_in("setuptools/build_meta.py")],
+    ),
     Case(
         "symmetric-memory-failed",
         raised_in("vllm/a.py", "RuntimeError: CUDA driver error: invalid device ordinal"),

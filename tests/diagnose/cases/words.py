@@ -26,6 +26,10 @@ compiled-extension-missing | ModuleNotFoundError: No module named 'vllm._C' | PR
   | ModuleNotFoundError: No module named 'vllm.worker'
 kernel-given-cpu-tensors | NotImplementedError: Could not run '_C::a' from the 'CPU' backend | CPUs
   | NotImplementedError: Could not run 'aten::a' from the 'CPU' backend
+gpu-out-of-memory | RuntimeError: NCCL error: Failed to CUDA calloc 512 bytes | memory
+  | RuntimeError: Failed to CUDA host alloc 512 bytes
+checkpoint-mismatch | KeyError: 'layers.0.mlp.up_proj.deq_scale' | --quantization ascend
+  | KeyError: 'deq_scale'
 model-takes-only-text | ValueError: a/b is not a multimodal model | Send only text
   | ValueError: a/b is not a pooling model
 lora-not-enabled | AttributeError: 'GPUModelRunner' object has no attribute 'lora_manager' | enable
