@@ -68,7 +68,9 @@ def _answers(rows: Sequence[str]) -> Iterator[tuple[str, str]]:
 def quoted_error(prose: Sequence[str]) -> str | None:
     """An error that a sentence quotes as today's. The body's is more whole than the title's."""
     for line in (*prose[1:400], *prose[:1]):
-        today = line[:2000].partition(". Now")[2] or line[:2000]
+        today = line[:2000]
+        if _NOT_TODAYS.search(today):
+            today = today.partition(". Now")[2]
         if not _NOT_TODAYS.search(today) and (error := _error_in(today, True)):
             return error
     return None

@@ -27,6 +27,7 @@ def block(text):
             "LinkError",
             "peer gone",
         ),
+        ("I get `KeyError: no loop`. Now what should I do?", "KeyError", "no loop"),
         ("Previously it ran. Now it says `KeyError: no loop`.", "KeyError", "no loop"),
         (block("go()\n# RuntimeError: bad launch"), "RuntimeError", "bad launch"),
         (block('File "a.py", line 1, in f return g() OSError: full'), "OSError", "full"),
