@@ -6,6 +6,8 @@ from envsnap.diagnose import links
 from envsnap.diagnose.advice import Try
 from envsnap.diagnose.case import Case, Found, plain_word
 
+_HTTP_CLIENTS = ("/urllib3/", "/httpcore/", "/httpx/", "/requests/")
+
 
 def model_not_found(case: Case) -> Found | None:
     """The model's name is neither a folder nor a repository that the hub will show."""
@@ -27,7 +29,7 @@ def model_not_found(case: Case) -> Found | None:
         "is not a local folder and is not a valid model identifier",
         "Incorrect path_or_model_id",
     )
-    if not quote and not case.place("/urllib3/", "/httpcore/", "/httpx/", "/requests/"):
+    if not quote and not case.place(*_HTTP_CLIENTS):
         quote = case.says(
             "Invalid repository ID or local directory",
             "No supported config format",
@@ -64,7 +66,7 @@ def hub_unreachable(case: Case) -> Found | None:
     quote = case.chain_says(
         "OfflineModeIsEnabled", "LocalEntryNotFoundError", "We couldn't connect to 'http"
     )
-    if not quote and case.place("/urllib3/", "/httpcore/", "/httpx/", "/requests/", "_hub/"):
+    if not quote and case.place(*_HTTP_CLIENTS, "_hub/"):
         quote = case.chain_says(
             "host='huggingface.co'",
             "host='hf-mirror.com'",

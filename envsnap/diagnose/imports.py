@@ -10,6 +10,7 @@ from envsnap.engines.names import ENGINES
 from envsnap.text import normalized_name
 
 _PACKAGE = re.compile(r".*-packages/(\w{1,80})|(?!.*/lib/python).*/(vllm\w{0,20}|sglang)/")
+_IN_NO_PACKAGE = sys.stdlib_module_names | {"transformers_modules"}
 _MISCALLED = (
     *("() missing ... required", "() got an unexpected keyword", "() takes ... given"),
     *("() got multiple values for argument", "() is missing value for argument"),
@@ -30,7 +31,7 @@ def module_missing(case: Case) -> Found | None:
     name = name or case.in_error(r"\b(vllm|sglang): (?:command )?not found")
     if not name or case.version(normalized_name(name)):
         return None
-    if name in sys.stdlib_module_names or name == "transformers_modules":  # In no package.
+    if name in _IN_NO_PACKAGE:
         return None
     python = case.machine.python.executable
     evidence = (case.headline, python and f"The Python is {python}")
@@ -74,7 +75,7 @@ def package_api_mismatch(case: Case) -> Found | None:
     is_users = case.says(
         "circular import", "is not a package", "(unknown location)", "'__version__'"
     )
-    if not name or is_users or name in {*sys.stdlib_module_names, "transformers_modules"}:
+    if not name or is_users or name in _IN_NO_PACKAGE:
         return None
     if name == "triton" and case.platform not in ("cuda", "rocm"):
         return None  # There it is vLLM's own stand-in.

@@ -121,14 +121,14 @@ def with_suspects(case: Case, found: Found) -> Found:
     flags = " and ".join(filter(_FLAG.fullmatch, blamed[:3]))
     part, place = _failed_part(case)
     own = [step for step in steps(found.advice) if part is None or step != part.way_round]
-    said = flags and f"The report ties the failure to {flags}: drop or change that first."
-    if part and any(flag in str(part.way_round) for flag in blamed):
-        part = None  # Said already.
-    is_lead = part and part.name not in found.summary and isinstance(part.way_round, str)
-    leads = (said, is_lead and part and f"The run has {part.name}.", part and part.way_round)
-    return found._replace(
-        evidence=(*found.evidence, place), advice=(*(lead or None for lead in leads), *own)
-    )
+    leads: list[str | Try] = []
+    if flags:
+        leads.append(f"The report ties the failure to {flags}: drop or change that first.")
+    if part and not any(flag in str(part.way_round) for flag in blamed):  # Or it is said already.
+        if part.name not in found.summary and isinstance(part.way_round, str):
+            leads.append(f"The run has {part.name}.")
+        leads.append(part.way_round)
+    return found._replace(evidence=(*found.evidence, place), advice=(*leads, *own))
 
 
 def optional_feature_failed(case: Case) -> Found | None:

@@ -79,6 +79,11 @@ def is_timeout(failure: Failure) -> bool:
     return failure.kind == "exception" and bool(_TIMED_OUT.search(failure.message[:300]))
 
 
+def may_be_effect(failure: Failure) -> bool:
+    """Whether it says only that something else failed, or did not answer."""
+    return is_effect(failure.exception, failure.message) or is_timeout(failure)
+
+
 def tells_of_engine_death(text: str) -> bool:
     """Whether the text holds an engine's word that its core or a worker is gone."""
     return any(sign in text for sign in ENGINE_DIED)

@@ -154,8 +154,7 @@ class Endings:
         elif line.level == "FATAL" and text.startswith("Check failed"):  # glog then aborts.
             self._add(line, Rank.SPECIFIC, "signal", text, "SIGABRT")
         elif line.level not in ("WARNING", "DEBUG") and (words := last_words.last_words(text)):
-            kind: FailureKind = "signal" if words.signal else "exit"
-            self._add(line, words.rank, kind, words.message, words.signal)
+            self._add(line, words.rank, words.kind, words.message, words.signal)
         elif _STALLED.match(text):  # SGLang then kills itself, which is no OOM kill.
             self._add(line, Rank.SPECIFIC, "hang", text)
         elif text.startswith("Pyspy dump for PID"):  # Its own line may be cut off.

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from envsnap.failure.ranking import Rank
+from envsnap.model.failure import FailureKind
 
 # The words that shells and faulthandler use for fatal signals.
 SIGNALS = {
@@ -23,6 +24,11 @@ class LastWords(NamedTuple):
     message: str
     signal: str | None  # None: the process exits with a status.
     rank: Rank
+
+    @property
+    def kind(self) -> FailureKind:
+        """The kind of failure that it tells of."""
+        return "signal" if self.signal else "exit"
 
 
 _SHELL = r"\S{1,200}: (?:line \d+: )?"

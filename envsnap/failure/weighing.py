@@ -8,11 +8,13 @@ from functools import cache
 
 from envsnap.engines.signs import READY, STARTING
 from envsnap.failure.effects import (
+    IMPORT_ERRORS,
     clean_stop,
     engine_ended_idle,
     is_effect,
     is_timeout,
     kernel_fault,
+    may_be_effect,
     quotes_a_cause,
     tells_of_engine_death,
 )
@@ -90,10 +92,7 @@ def _weigh_by_progress(
         elif candidate.rank is Rank.QUOTED:
             may_be_cause = max(ready, answered) < candidate.line and last_effect
             if may_be_cause and (candidate.line < last_effect or not candidate.logged):
-                is_cause = not (
-                    is_effect(failure.exception, failure.message) or is_timeout(failure)
-                )
-                candidate.rank = Rank.QUOTED_CAUSE if is_cause else Rank.QUOTED
+                candidate.rank = Rank.QUOTED if may_be_effect(failure) else Rank.QUOTED_CAUSE
             elif candidate.line < (went_on if candidate.logged else worked):
                 continue
         elif candidate.rank in (Rank.BUILD, Rank.MENTIONED):
@@ -197,7 +196,7 @@ def _was_caught(earlier: PossibleCause, later: PossibleCause) -> bool:
         return False
     if later.rank is Rank.SPECIFIC and not _ABOUT_ANOTHER_PROCESS.search(fatal.message[:300]):
         return True
-    is_optional_import = failure.exception in ("ImportError", "ModuleNotFoundError")
+    is_optional_import = failure.exception in IMPORT_ERRORS
     return later.rank is Rank.EFFECT or (is_optional_import and not is_uncaught(failure))
 
 

@@ -26,6 +26,7 @@ from envsnap.version import __version__
 _VERSION_LABELS = {"vllm": "vLLM Version", "sglang": "SGLang Version"}
 _CORE = ("transformers", "triton", "numpy", "ray", "xformers", "flashinfer", "flashinfer-python")
 _SETS_SHM = re.compile(r"^(?:shm-size|ipc|pod) |/dev/shm|^\S+ \$")
+_NO_VALUE = re.compile(r"true|(?:.*/)?\$\{?\w+\}?/?|\$?[{<\[][^/]*")
 _STANDS_IN = re.compile(r"(?i)(?:^|/)x{3,}/?$|path[/_]to[/_](?:\w*model\w*|weights)?/?$")
 _SGLANGS = ("/sglang/srt/", "#running-req: ", "Scheduler hit an exception")
 _SAID = "from the reporter's words"
@@ -137,9 +138,7 @@ def _engine(
         inferred["engine.version"] = guess
     arguments = outline.summary.arguments | command.arguments
     model = arguments.get("model")
-    if not model or re.fullmatch(
-        r"true|(?:.*/)?\$\{?\w+\}?/?|\$?[{<\[][^/]*", model
-    ):  # No value at all.
+    if not model or _NO_VALUE.fullmatch(model):
         model = None
     if model is None or _STANDS_IN.search(model):
         named = named_model(run, text.replace(model or "\0", ""), outline.prose)

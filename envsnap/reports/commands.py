@@ -161,8 +161,9 @@ def _continued(text: str, lines: Lines, at: int, skipped: Sequence[bool]) -> tup
             break
         # A command may end with a stray backslash. Only a launcher takes another, and only one.
         is_another = ahead > end and _starts_an_engine(following)
-        if (is_another or _is_prose(lines[ahead])) and not _is_open(text):
-            if has_inner or _is_prose(lines[ahead]) or _is_a_servers(text):
+        is_prose = _is_prose(lines[ahead])
+        if (is_another or is_prose) and not _is_open(text):
+            if has_inner or is_prose or _is_a_servers(text):
                 break
             has_inner = True
         if not following or following.lstrip().startswith("#"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envsnap.engines.signs import STARTING
-from envsnap.failure.effects import CLIENT_ERRORS, is_effect, is_timeout
+from envsnap.failure.effects import CLIENT_ERRORS, may_be_effect
 from envsnap.failure.lines import peel, plain
 from envsnap.failure.ranking import PossibleCause, choose
 from envsnap.failure.root_cause import cut_traceback, find_candidates, root_cause
@@ -102,7 +102,7 @@ def _stands_alone(candidate: PossibleCause) -> bool:
     failure = candidate.failure
     if failure.kind != "exception" or not failure.message or failure.exception in CLIENT_ERRORS:
         return False
-    return not (is_effect(failure.exception, failure.message) or is_timeout(failure))
+    return not may_be_effect(failure)
 
 
 def _agree(stated: Failure, found: Failure | None) -> bool:

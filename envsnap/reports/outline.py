@@ -63,12 +63,12 @@ class Outline:
         built = any(re.search(r"(?:docker|podman) (?:buildx )?build .*-", row) for row in self.rows)
         return self.has_facts or typed_versions or runnable or ran or built
 
-    @property
+    @cached_property
     def is_written(self) -> bool:
         """Whether a person put it together, so that it is more than a program's output."""
         return _is_written(self.lines)
 
-    @property
+    @cached_property
     def title(self) -> str:
         """The first line of a written report, if that is no part of its body."""
         first = next((line for line in self.lines if line.text), PastedLine(""))

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-from typing import Literal
 
 from envsnap.failure.builds import DIAGNOSTIC
 from envsnap.failure.last_words import last_words
@@ -106,8 +105,7 @@ def bare_error(
         return Failure("exit", message=said, probable=True)
     quotes = (quote for line in todays for quote in line[:2000].split("`")[1::2])
     if words := next(filter(None, map(last_words, quotes)), None):
-        kind: Literal["signal", "exit"] = "signal" if words.signal else "exit"
-        return Failure(kind, message=words.message, signal=words.signal, probable=True)
+        return Failure(words.kind, message=words.message, signal=words.signal, probable=True)
     if said := next(_pointed_at(outline), None):
         return Failure("exception", message=said, probable=True)
     if said := next((message for _, message in _answers(outline.rows)), None):
