@@ -24,6 +24,7 @@ from envsnap.text import decoded
 
 _FIELD_END = f"{WORD_END}\n{WORD_END}"
 _ARGUMENT = "secret argument"
+_COUNTS_TOKENS = r"[-_](?:max|min|num)[-_][\w-]{0,60}token\Z"
 
 
 class Redactor:
@@ -154,7 +155,7 @@ class Redactor:
             f"(?:(-[^={WORD_END}]*)(?:=|{WORD_END}))?([^{WORD_END}]*)", batch.source.text
         ):
             flag = word[1] or flag
-            if flag.endswith("token") and re.fullmatch(r"\d{1,5}", word[2]):  # A count of tokens.
+            if re.search(_COUNTS_TOKENS, flag) and re.fullmatch(r"\d{1,5}", word[2]):
                 continue
             if word[2] in secrets and word[2] in flag_secrets((flag, word[2]), invocation.engine):
                 batch.spans.append(batch.source.span(*word.span(2), _ARGUMENT))

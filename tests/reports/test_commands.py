@@ -5,6 +5,7 @@ import pytest
 
 from envsnap.sources.pasted import report_in
 from tests.reports.samples import ARGV, COMMAND, FLAT, LOG
+from tests.support.cli import shown
 from tests.support.pastes import read_report
 
 SERVE = ("vllm", "serve", "acme/Wren-7B", "--port", "8001")
@@ -434,3 +435,10 @@ def test_of_a_prefill_and_a_decode_server_the_log_tells_which_failed(role):
 def test_a_script_that_takes_its_model_from_a_flag_is_not_replaced_by_its_engine_call():
     text = "python run.py --model a/b\n\n```\nllm = LLM(**settings)\n```\n"
     assert snapshot_of(text).command.argv == ("python", "run.py", "--model", "a/b")
+
+
+def test_r1_a_short_number_is_removed_as_a_token_and_kept_as_a_count(tmp_path):
+    report = tmp_path / "report.txt"
+    report.write_text("$ vllm serve a/b --max-total-token 512 --admin-token 4821\nOSError: no\n")
+    argv = shown(report)["command"]["argv"]
+    assert argv[3:] == ["--max-total-token", "512", "--admin-token", "REDACTED_SECRET_1"]
